@@ -61,6 +61,8 @@ class Overlay {
   Result<> record_bases();
   // Forgets the bases at and beneath `path`, until they are recorded again.
   void forget_bases(const std::string& path, bool beneath_too);
+  // For a file whose copy in the upper layer is known to equal the host's `entry`.
+  void set_base(const std::string& path, const Entry& entry) { bases_[path] = {entry}; }
   // For a file that Carrel itself has moved away and back, which changed its ctime.
   void restamp(const std::string& path, const Entry& before);
   void unlist(const std::string& path);

@@ -11,6 +11,7 @@
 #include "model/text/typed_word.h"
 #include "programs/content/changes/group_helper.h"
 #include "programs/content/changes/journal.h"
+#include "programs/content/changes/link_stager.h"
 #include "programs/content/git/file_versions.h"
 
 namespace carrel::changes {
@@ -72,17 +73,23 @@ class SourcePlan {
     return journal;
   }
 
-  Result<> stage(SourceJournal& journal) const {
+  Result<> stage(SourceJournal& journal, std::vector<std::string>& separated_links) const {
     if (journal.steps.empty()) return {};
     if (::mkdirat(overlay_.host(), journal.staging.c_str(), 0700) != 0)
       return fail_errno("write in", journal.source);
     const Fd staging = overlays::open_folder(overlay_.host(), journal.staging);
+    LinkStager links(mount_, staging.get());
     for (size_t i = 0; i < journal.steps.size(); ++i) {
       SourceJournal::Step& step = journal.steps[i];
       if (step.kind != SourceJournal::Step::Kind::put_in) continue;
-      CARREL_CHECK(stage_entry(staging, concat(i), step.path));
+      const std::optional<Merged>& merged = put_in_.at(step.path);
+      if (!links.link(step.path, concat(i),
+                      merged ? concat(merged->mode, " ", merged->content) : ""))
+        CARREL_CHECK(stage_entry(staging, concat(i), step.path));
       step.entry = look(staging.get(), concat(i));
     }
+    links.restamp(journal);
+    std::ranges::copy(links.separated(), std::back_inserter(separated_links));
     return {};
   }
 
@@ -235,7 +242,7 @@ Result<> check_reverts_no_commit(const Apply& request) {
 
 }  // namespace
 
-Result<> apply(const Apply& request) {
+Result<Applied> apply(const Apply& request) {
   CARREL_CHECK(check_reverts_no_commit(request));
   std::vector<SourcePlan> plans;
   std::vector<std::string> conflicts;
@@ -250,10 +257,13 @@ Result<> apply(const Apply& request) {
                        concat("both the host and the sandbox changed ", first_names(conflicts),
                               ", and that cannot be merged"),
                        request.conversation);
-  if (request.is_trial) return {};
+  Applied applied;
+  if (request.is_trial) return applied;
   CARREL_CHECK(store(journal, request.journal));
-  for (size_t i = 0; i < plans.size(); ++i) CARREL_CHECK(plans[i].stage(journal.sources[i]));
-  return move_into_place(journal, request.journal);
+  for (size_t i = 0; i < plans.size(); ++i)
+    CARREL_CHECK(plans[i].stage(journal.sources[i], applied.separated_links));
+  CARREL_CHECK(move_into_place(journal, request.journal));
+  return applied;
 }
 
 }  // namespace carrel::changes

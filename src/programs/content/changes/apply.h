@@ -21,8 +21,13 @@ struct Apply {
   std::string obsolete;
 };
 
+struct Applied {
+  // The sandbox's hard links that the host has got as files of their own.
+  std::vector<std::string> separated_links;
+};
+
 // Writes the differences to the host, or fails with `conflict`. Whatever the result, the caller
 // must then close the overlays and conclude() the journal.
-Result<> apply(const Apply& request);
+Result<Applied> apply(const Apply& request);
 
 }  // namespace carrel::changes

@@ -50,13 +50,16 @@ Result<> apply_selection(Review& review) {
       CARREL_CHECK(copy_sealed_layers_up(review.work, mount.overlay));
   }
   // A checkpoint from before an apply would bring back changes that the host has by now.
-  CARREL_CHECK(apply({.mounts = review.mounts,
-                      .takes = std::bind_front(is_taken, std::cref(review)),
-                      .force = review.call.force,
-                      .is_trial = review.call.action == Action::try_apply,
-                      .conversation = review.call.conversation,
-                      .journal = review.journal,
-                      .obsolete = checkpoints_of(review.call.overlays)}));
+  CARREL_TRY(const Applied applied, apply({.mounts = review.mounts,
+                                           .takes = std::bind_front(is_taken, std::cref(review)),
+                                           .force = review.call.force,
+                                           .is_trial = review.call.action == Action::try_apply,
+                                           .conversation = review.call.conversation,
+                                           .journal = review.journal,
+                                           .obsolete = checkpoints_of(review.call.overlays)}));
+  if (!applied.separated_links.empty())
+    review.report.remarks.push_back(concat("these hard links were written as separate files: ",
+                                           first_names(applied.separated_links)));
   for (const MountChanges& mount : review.mounts) {
     const auto repository = SandboxRepository::of(mount, review.outside);
     note_inner_commits(review, mount, repository);

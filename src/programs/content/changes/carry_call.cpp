@@ -33,11 +33,11 @@ Result<MountChanges> write_submodule(Overlay overlay, const std::string& journal
   const auto takes = [](const MountChanges&, const Difference& each) {
     return !each.ours.exists() || each.ours.has_content() || each.ours.is_folder();
   };
-  const Result<> applied = apply({.mounts = {&mount, 1},
-                                  .takes = takes,
-                                  .force = true,
-                                  .keeps_upper = true,
-                                  .journal = journal});
+  const Result<Applied> applied = apply({.mounts = {&mount, 1},
+                                         .takes = takes,
+                                         .force = true,
+                                         .keeps_upper = true,
+                                         .journal = journal});
   CARREL_CHECK(conclude(journal));
   CARREL_CHECK(applied);
   // The upper layer keeps these files, so from now on they are compared with what the host got.

@@ -198,8 +198,12 @@ Result<> classify(MountChanges& mount, const wire::ChangesCall& call, const std:
   const std::string& source = mount.overlay.mount().source;
   const std::string hooks = hooks_folder(source);
   git::IgnoreRules rules(mount.overlay, scratch);
+  std::map<uint64_t, size_t> names_of_file;
+  for (const Difference& each : mount.differences)
+    names_of_file[each.ours.inode] += each.ours.is_file() ? 1 : 0;
   for (Difference& each : mount.differences) {
-    if (!each.is_change) continue;
+    each.is_hard_link = each.ours.is_file() && names_of_file[each.ours.inode] > 1;
+    if (!each.is_change && !each.is_hard_link) continue;
     CARREL_TRY(each.ignored_part, rules.ignored_part(each.path, each.is_folder()));
     if (const auto part = sensitive_part(each.path)) each.sensitive_part = *part;
     if (!hooks.empty() && is_within(each.path, hooks) && !each.sensitive_part)

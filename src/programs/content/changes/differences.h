@@ -27,6 +27,8 @@ struct Difference {
   std::optional<std::string> base_content;
   // The change undoes what the host has committed, and what the sandbox's git knows nothing of.
   bool reverts_commit = false;
+  // In the sandbox, another difference is a hard link to the same file. Set by classify().
+  bool is_hard_link = false;
 
   bool is_folder() const { return ours.is_folder() || (!ours.exists() && base.is_folder()); }
 };
@@ -50,7 +52,7 @@ struct MountChanges {
 // and not the size of the project.
 Result<MountChanges> find_differences(overlays::Overlay overlay,
                                       std::span<const std::string> hidden);
-// Finds which differences are ignored or sensitive. `scratch` is a folder to make.
+// Finds which differences are ignored, sensitive or hard links. `scratch` is a folder to make.
 Result<> classify(MountChanges& mount, const wire::ChangesCall& call, const std::string& scratch);
 
 // Which differences a caller's paths name.

@@ -70,7 +70,10 @@ class Mover {
 
  private:
   Mover(const SourceJournal& journal, Fd source, Fd staging)
-      : journal_(journal), source_(std::move(source)), staging_(std::move(staging)) {}
+      : journal_(journal), source_(std::move(source)), staging_(std::move(staging)) {
+    for (size_t i = 0; i < journal.steps.size(); ++i)
+      first_step_of_inode_.try_emplace(journal.steps[i].entry.inode, i);
+  }
 
   Fd parent_for(const Step& step) const {
     return overlays::open_folder(source_.get(), overlays::folder_of(step.path));
@@ -106,11 +109,9 @@ class Mover {
   // Taking out one name of a file with hard links changes the ctime of its other names.
   bool is_other_name(const Step& step, const Fd& parent) const {
     const Entry found = look(parent.get(), name_of(step.path));
-    for (size_t i = 0; found.inode == step.entry.inode && &journal_.steps[i] != &step; ++i) {
-      if (journal_.steps[i].entry == step.entry && look(staging_.get(), concat(i)) == found)
-        return true;
-    }
-    return false;
+    const size_t first = first_step_of_inode_.at(step.entry.inode);
+    return journal_.steps[first].entry == step.entry && found.exists() &&
+           look(staging_.get(), concat(first)) == found;
   }
 
   // What the user has written since a crash stays.
@@ -139,13 +140,14 @@ class Mover {
   const SourceJournal& journal_;
   Fd source_;
   Fd staging_;
+  std::map<uint64_t, size_t> first_step_of_inode_;
 };
 
 Result<> drop_applied(const SourceJournal& journal) {
   // The conversation may have been removed since.
   if (journal.drops.empty() || !exists(journal.overlay)) return {};
   CARREL_TRY(overlays::Overlay overlay, overlays::Overlay::open(journal.overlay));
-  for (const std::string& path : journal.drops) CARREL_CHECK(drop_entry(overlay, path, false));
+  for (const std::string& path : journal.drops) CARREL_CHECK(drop_applied_entry(overlay, path));
   return tidy(overlay);
 }
 

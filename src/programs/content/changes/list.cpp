@@ -36,6 +36,7 @@ void note_unapplied(Review& review, const MountChanges& mount) {
 Result<> list_selection(Review& review) {
   size_t unshown = 0;
   size_t reverts = 0;
+  std::vector<std::string> links;
   for (const MountChanges& mount : review.mounts) {
     const size_t start = review.report.patch.size();
     for (const std::string& path : mount.over_hidden)
@@ -51,6 +52,7 @@ Result<> list_selection(Review& review) {
       if (review.call.action == Action::list ||
           !review.selection.names(mount, each, each.ignored_part))
         continue;
+      if (each.is_hard_link) links.push_back(each.path);
       CARREL_TRY(const FilePatch patch, patch_of(mount, each, review.call.action != Action::patch,
                                                  review.call.largest_compared));
       change.lines_added = patch.lines_added;
@@ -70,6 +72,9 @@ Result<> list_selection(Review& review) {
                                  concat("# In ", printable(mount.overlay.mount().target), ":\n"));
     note_unapplied(review, mount);
   }
+  if (!links.empty())
+    review.report.remarks.push_back(
+        concat("a patch cannot show that these are hard links: ", first_names(links)));
   return {};
 }
 

@@ -59,6 +59,20 @@ Result<> make_transparent(Overlay& overlay, const std::string& path) {
   return overlays::set_opaque(folder, false);
 }
 
+// Does that to each folder above `path`. Returns false if a file is in the place of one.
+Result<bool> make_parents_transparent(Overlay& overlay, const std::string& path) {
+  std::string reached;
+  const std::string parent = overlays::folder_of(path);
+  for (const std::string_view name : split(parent, '/')) {
+    reached = overlays::child_path(reached, name);
+    const Entry ours = look(overlay.upper(), reached);
+    if (!ours.exists()) break;
+    if (!ours.is_folder() && !ours.is_whiteout()) return false;
+    CARREL_CHECK(make_transparent(overlay, reached));
+  }
+  return true;
+}
+
 void tidy_folder(const Fd& upper, const Fd& host, bool is_mounted) {
   for (const std::string& name : list_directory(upper.get()).value_or(std::vector<std::string>())) {
     const Entry ours = look(upper.get(), name);
@@ -90,24 +104,31 @@ Result<> copy_sealed_layers_up(const content::Work& work, Overlay& overlay) {
 }
 
 Result<bool> drop_entry(Overlay& overlay, const std::string& path, bool is_whole) {
-  std::string reached;
-  const std::string parent = overlays::folder_of(path);
-  for (const std::string_view name : split(parent, '/')) {
-    reached = overlays::child_path(reached, name);
-    const Entry ours = look(overlay.upper(), reached);
-    if (!ours.exists()) break;
-    if (!ours.is_folder() && !ours.is_whiteout()) return false;
-    CARREL_CHECK(make_transparent(overlay, reached));
-  }
+  CARREL_TRY(const bool is_reachable, make_parents_transparent(overlay, path));
+  if (!is_reachable) return false;
   const Entry ours = look(overlay.upper(), path);
   if (ours.is_folder() && !is_whole) {
     CARREL_CHECK(make_transparent(overlay, path));
   } else if (ours.exists()) {
-    const Fd folder = open_folder(overlay.upper(), parent);
+    const Fd folder = open_folder(overlay.upper(), overlays::folder_of(path));
     CARREL_CHECK(remove_tree(path_of(folder.get(), name_of(path))));
   }
   overlay.forget_bases(path, is_whole || !ours.is_folder());
   return true;
+}
+
+Result<> drop_applied_entry(Overlay& overlay, const std::string& path) {
+  const Entry theirs = look(overlay.host(), path);
+  struct stat ours{};
+  if (::fstat(overlays::open_beneath(overlay.upper(), path, O_PATH).get(), &ours) == 0 &&
+      ours.st_nlink > 1 && theirs.is_file() && ours.st_mode == theirs.mode &&
+      overlays::has_same_bytes(overlay.upper(), path, overlay.host(), path)) {
+    CARREL_CHECK(make_parents_transparent(overlay, path));
+    overlay.set_base(path, theirs);
+    return {};
+  }
+  CARREL_CHECK(drop_entry(overlay, path, false));
+  return {};
 }
 
 Result<> renew_stale_copies(Overlay& overlay) {

@@ -1,0 +1,70 @@
+#include "programs/content/changes/link_stager.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "lib/base/files.h"
+#include "model/plan/machine.h"
+
+namespace carrel::changes {
+
+using overlays::Entry;
+using overlays::look;
+
+LinkStager::LinkStager(const MountChanges& mount, int staging)
+    : overlay_(mount.overlay), staging_(staging) {
+  for (const Difference& each : mount.differences) {
+    if (!each.is_hard_link) continue;
+    if (each.is_change) {
+      changed_[each.path] = &each;
+    } else {
+      names_[each.ours.inode].unchanged.push_back(&each);
+    }
+  }
+}
+
+bool LinkStager::link(const std::string& path, const std::string& name,
+                      const std::string& version) {
+  const auto found = changed_.find(path);
+  if (found == changed_.end()) return false;
+  const Difference& each = *found->second;
+  Names& names = names_[each.ours.inode];
+  bool is_linked = false;
+  if (!each.sensitive_part) {
+    const auto [staged, is_first] =
+        staged_.try_emplace({each.ours.inode, each.ignored_part.has_value(), version}, name);
+    const auto link_to = [&](const Difference* other) { return link_to_host(each, *other, name); };
+    is_linked = is_first
+                    ? version.empty() && std::ranges::any_of(names.unchanged, link_to)
+                    : ::linkat(staging_, staged->second.c_str(), staging_, name.c_str(), 0) == 0;
+  }
+  if (!is_linked && (names.is_any_staged || !names.unchanged.empty())) separated_.push_back(path);
+  names.is_any_staged = true;
+  return is_linked;
+}
+
+bool LinkStager::link_to_host(const Difference& each, const Difference& other,
+                              const std::string& name) {
+  const Fd folder = overlays::open_folder(overlay_.host(), overlays::folder_of(other.path));
+  const std::string file = name_of(other.path);
+  const Entry theirs = look(folder.get(), file);
+  if (other.sensitive_part || other.ignored_part.has_value() != each.ignored_part.has_value() ||
+      theirs.mode != each.ours.mode ||
+      !overlays::has_same_bytes(overlay_.upper(), each.path, folder.get(), file) ||
+      ::linkat(folder.get(), file.c_str(), staging_, name.c_str(), 0) != 0)
+    return false;
+  linked_on_host_.try_emplace(theirs.inode, theirs, other.path);
+  return true;
+}
+
+void LinkStager::restamp(SourceJournal& journal) const {
+  for (SourceJournal::Step& step : journal.steps) {
+    const auto linked = linked_on_host_.find(step.entry.inode);
+    if (step.kind == SourceJournal::Step::Kind::take_out && linked != linked_on_host_.end() &&
+        step.entry == linked->second.first)
+      step.entry = look(overlay_.host(), linked->second.second);
+  }
+}
+
+}  // namespace carrel::changes
