@@ -8,6 +8,7 @@
 #include <fnmatch.h>
 #include "lib/base/files.h"
 #include "lib/base/text.h"
+#include "overlays/git_files.h"
 
 namespace carrel::overlays {
 namespace {
@@ -85,21 +86,31 @@ Result<> mask_level(int host, int layer, const Masks& masks, const struct stat& 
 }
 
 // The depth is that of `layer`, which is Carrel's own.
-void drop_outdated(int upper, int layer) {
-  for (const std::string& name : names_in(path_of(upper))) {
+void renew_outdated(const Overlay& overlay, const MergedFolder& written, int layer,
+                    const std::string& folder) {
+  for (const std::string& name : written.names().value_or(std::vector<std::string>())) {
     const Entry theirs = look(layer, name);
-    const Entry ours = look(upper, name);
-    if (theirs.is_folder() && ours.is_folder())
-      drop_outdated(open_folder(upper, name).get(), open_folder(layer, name).get());
-    if (theirs.is_file() && theirs.changed_ns > ours.changed_ns) ::unlinkat(upper, name.c_str(), 0);
+    const std::string path = child_path(folder, name);
+    struct stat ours{};
+    if (::fstatat(written.holder_of(name), name.c_str(), &ours, AT_SYMLINK_NOFOLLOW) != 0) continue;
+    if (theirs.is_folder() && S_ISDIR(ours.st_mode))
+      renew_outdated(overlay, written.enter(name), open_folder(layer, name).get(), path);
+    // The copy that a fork gets has a new ctime, but the same mtime.
+    if (!theirs.is_file() || theirs.changed_ns <= nanoseconds_of(ours.st_mtim)) continue;
+    if (!overlay.has_sealed_layers()) {
+      ::unlinkat(written.holder_of(name), name.c_str(), 0);
+    } else if (const Result<std::string> content = read_entry(layer, name, kLargestBase)) {
+      // A sealed copy cannot be removed, only covered.
+      put_in_upper(overlay, path, *content);
+    }
   }
 }
 
 }  // namespace
 
-void drop_outdated_copies(const Overlay& overlay, const std::string& layer) {
+void renew_outdated_copies(const Overlay& overlay, const std::string& layer) {
   if (const Result<Fd> top = open_path(layer, O_RDONLY | O_DIRECTORY))
-    drop_outdated(overlay.upper(), top->get());
+    renew_outdated(overlay, overlay.written(""), top->get(), "");
 }
 
 Result<> write_masks(const Overlay& overlay, const std::string& layer, const Masks& masks) {

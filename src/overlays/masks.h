@@ -10,10 +10,10 @@ namespace carrel::overlays {
 // Makes the folder `layer` hold these masks and no others. A name with a "*" is a pattern. A mask
 // in a folder that the source lacks is left out.
 Result<> write_masks(const Overlay& overlay, const std::string& layer, const Masks& masks);
-// Removes each file of the upper layer that `layer` has a newer version of. npm rewrites what it
+// Shows `layer`'s version of each written file for which that is newer. npm rewrites what it
 // reads of its index, and that copy would hide all that the host has fetched since. The overlay
 // must not be mounted.
-void drop_outdated_copies(const Overlay& overlay, const std::string& layer);
+void renew_outdated_copies(const Overlay& overlay, const std::string& layer);
 bool has_written_masks(const Overlay& overlay, const Masks& masks);
 // The paths of the masks that were last written.
 std::set<std::string> masked_paths(const Overlay& overlay);

@@ -21,18 +21,23 @@ async function installed(install, t, variable, place) {
   return true;
 }
 
+/** Makes the package `name` as sum.tgz, and a project whose test prints 42 and its Node. */
+async function makeProjectThatUses(install, name) {
+  await makeRepository(install);
+  await writeFiles(install, {
+    "package/package.json": JSON.stringify({ name, version: "1.0.0" }),
+    "package/index.js": "module.exports = (a, b) => a + b;",
+    "repo/package.json": '{"scripts": {"test": "node check.js"}}',
+    "repo/check.js": `console.log(require("${name}")(40, 2), process.execPath);`,
+  });
+  await onHost(install, "tar -czf sum.tgz package");
+}
+
 asOrdinaryUser("a project's tests pass offline, with no other flag", (test) => {
   test("with Node from nvm, and npm's cache", async (install, t) => {
     const place = ".nvm/versions/node/v22";
     if (!(await installed(install, t, "CARREL_TEST_NODE", place))) return;
-    await makeRepository(install);
-    await writeFiles(install, {
-      "package/package.json": '{"name": "sum", "version": "1.0.0"}',
-      "package/index.js": "module.exports = (a, b) => a + b;",
-      "repo/package.json": '{"scripts": {"test": "node check.js"}}',
-      "repo/check.js": 'console.log(require("sum")(40, 2), process.execPath);',
-    });
-    await onHost(install, "tar -czf sum.tgz package");
+    await makeProjectThatUses(install, "sum");
     const site = await website(install, (_, out) =>
       out.end(fs.readFileSync(install.path("sum.tgz"))),
     );
@@ -108,14 +113,7 @@ class Version(unittest.TestCase):
 
 asEachUser("npm's cache of a private registry", (test) => {
   test("a lockfile without addresses installs offline, and no login comes", async (install) => {
-    await makeRepository(install);
-    await writeFiles(install, {
-      "package/package.json": '{"name": "@our/sum", "version": "1.0.0"}',
-      "package/index.js": "module.exports = (a, b) => a + b;",
-      "repo/package.json": '{"scripts": {"test": "node check.js"}}',
-      "repo/check.js": 'console.log(require("@our/sum")(40, 2));',
-    });
-    await onHost(install, "tar -czf sum.tgz package");
+    await makeProjectThatUses(install, "@our/sum");
     const archive = fs.readFileSync(install.path("sum.tgz"));
     const integrity = `sha512-${createHash("sha512").update(archive).digest("base64")}`;
     let version = "1.0.0";
@@ -139,7 +137,7 @@ asEachUser("npm's cache of a private registry", (test) => {
     );
     const search = "grep -rl planted ~/.npm/_cacache | wc -l";
     assert.equal(await inProject(install, search), "2\n");
-    const again = `sh -ec 'rm -r node_modules; npm ci --offline --no-audit >&2; npm test --silent; ${search}'`;
+    const again = `sh -ec 'rm -r node_modules; npm ci --offline --no-audit >&2; npm test --silent | cut -c-2; ${search}'`;
     assert.equal(await inProject(install, `${EXEC} ${again}`), "42\n0\n");
     assert.equal(
       await inProject(install, `${EXEC.replace(/--$/, "--allow @npm --")} ${again}`),
@@ -151,6 +149,10 @@ asEachUser("npm's cache of a private registry", (test) => {
     version = "2.0.0";
     const renewed = `npm view later name; carrel sleep later >/dev/null; ${later}`;
     assert.equal(await inProject(install, renewed), "later\n2.0.0\n");
+    version = "3.0.0";
+    const inFork = later.replace("-c later", "-c fork");
+    const forked = `npm view later name; carrel fork later fork >/dev/null; ${inFork}`;
+    assert.equal(await inProject(install, forked), "later\n3.0.0\n");
 
     await writeFiles(install, { "me/.npmrc": `registry=http:${place}/t/planted/` });
     const count = `${EXEC.replace(/--$/, "-c bare --")} sh -c 'ls -A ~/.npm 2>/dev/null | wc -l'`;

@@ -108,7 +108,7 @@ Result<Fd> prepare_overlay(const MountPlan& plan, const OverlayMount& overlay, c
     CARREL_CHECK(overlays::write_masks(opened, masks_for(plan.folders, overlay), overlay.masks));
   if (!overlay.vetted_layer.empty()) {
     CARREL_CHECK(make_directories(overlay.vetted_layer, 0755));
-    overlays::drop_outdated_copies(opened, overlay.vetted_layer);
+    overlays::renew_outdated_copies(opened, overlay.vetted_layer);
   }
   CARREL_CHECK(record(opened, time_now()));
   return lower;
