@@ -119,6 +119,8 @@ async function soak(site) {
   if (!options.sanitized) {
     const { token } = await install.json("token", "create", "--tenant", "culprit");
     site.culprit = new Client(`http://127.0.0.1:${site.port}`, token);
+    // Connections that fetch() kept open would count as the daemon's own, and hide a leak.
+    site.culprit.headers.connection = "close";
   }
   await settle(site, doors);
   await site.end("SIGTERM");

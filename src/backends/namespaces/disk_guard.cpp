@@ -31,8 +31,8 @@ Inspection DiskGuard::inspect(const std::vector<WatchedSandbox>& sandboxes) {
   last_free_ = room.free;
   is_filling_ = is_filling;
   if (room.free >= nearly_full) {
-    const uint64_t calm = std::min(room.free, std::max(nearly_full, kCriticalRoom));
-    return {.headroom = room.free - calm + (nearly_full / 8)};
+    const uint64_t close_watch_below = std::min(room.free, std::max(nearly_full, kCriticalRoom));
+    return {.headroom = room.free - close_watch_below + (nearly_full / 8)};
   }
   Inspection inspection{.headroom = stopped_.empty() ? room.free / 8 : 0};
   const std::optional<uint64_t> before = shares_.free_bytes();

@@ -80,8 +80,8 @@ class Disks final : public DiskStore {
   Task<Result<>> fill_draft(std::shared_ptr<Fd> source, std::string draft,
                             std::optional<uint64_t> limit);
   Task<Result<>> convert(std::string disk, std::optional<uint64_t> limit);
-  // Reads which sealed layers the disk in `folder` uses now.
   Task<Result<>> unshare_hard_links(std::string disk);
+  // Reads which sealed layers the disk in `folder` uses now.
   Task<Result<>> recount(std::string disk, std::string folder);
   Task<> remove_later(std::string disk);
   void sweep_sealed_layers(const std::set<std::string>& disks_in_use);

@@ -46,8 +46,7 @@ bool carry_out(const Intervention& intervention, pid_t guest) {
   return !dying.empty() || !asked.empty();
 }
 
-// Looks at the disk every millisecond, with no wait for the event loop, and halts a flood's writers
-// at once, since they are killed only after the loop has recorded the cause.
+// Looks at a nearly full disk every millisecond, with no wait for the event loop.
 void follow_disk(DiskGuard& disk, const std::vector<WatchedSandbox>& sandboxes, Inspection& found) {
   const auto end = Clock::now() + kShortestPause;
   while (found.interventions.empty() && disk.is_critical() &&
@@ -55,6 +54,10 @@ void follow_disk(DiskGuard& disk, const std::vector<WatchedSandbox>& sandboxes, 
     std::this_thread::sleep_for(1ms);
     found = disk.inspect(sandboxes);
   }
+}
+
+// A flood's writers are killed only after the event loop has recorded the cause, which takes time.
+void halt_writers(const std::vector<WatchedSandbox>& sandboxes, const Inspection& found) {
   for (const Intervention& each : found.interventions) {
     const SandboxProcesses processes(sandboxes[each.sandbox].guest);
     for (const pid_t writer : each.victims.empty() ? processes.workloads() : each.victims) {
@@ -133,8 +136,10 @@ Task<Clock::duration> Watchdog::inspect() {
     const Inspection of_processes = processes_.inspect(sandboxes);
     Inspection of_disk = disk_.inspect(sandboxes);
     cost = thread_time() - began;
+    // The other guards' victims must not wait while the disk is followed.
     if (all.interventions.empty() && of_processes.interventions.empty())
       follow_disk(disk_, sandboxes, of_disk);
+    halt_writers(sandboxes, of_disk);
     for (const Inspection& more : {of_disk, of_processes}) {
       all.headroom = std::min(all.headroom, more.headroom);
       std::ranges::copy(more.interventions, std::back_inserter(all.interventions));
