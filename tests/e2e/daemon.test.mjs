@@ -117,6 +117,16 @@ asOrdinaryUser("the daemon", (test) => {
     assert.equal(await install.output("pgrep -c sleep", "-c", "c"), "1\n");
   });
 
+  test("serve ends no running command", async (install) => {
+    const command = install.start(["exec", "--", "sh", "-c", "echo begun; sleep 900"]);
+    await command.printed("begun\n");
+    const before = await daemonPid(install);
+    assertRefused(await install.run(["serve"]), 1, "conflict", /a command is running/);
+    assert.equal(await daemonPid(install), before);
+    command.child.kill("SIGTERM");
+    assert.doesNotMatch((await command.ended).stderr, /sandbox_lost/);
+  });
+
   test("stop does not wait for a child that serve inherited", async (install) => {
     const script = 'exec "$@" > >(cat)';
     // With a socket as its input, bash would read the user's .bashrc.

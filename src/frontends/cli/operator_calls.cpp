@@ -187,12 +187,17 @@ Reply serve(Caller* caller, wire::StopCall call) {
   CARREL_CO_CHECK(require_admin(*caller->who, "stop the server"));
   if (call.is_trial) {
     const size_t turns = caller->services->turns.count_running();
-    const size_t count = turns + caller->services->jobs.count_awake();
+    const size_t lasting = turns + caller->services->jobs.count_awake();
+    // A turn or a job can be a call too, so the two counts cannot be added.
+    const size_t count =
+        std::max(lasting, caller->services->conversation_services.budgets.count_calls());
     if (count == 0) co_return wire::Finish();
-    const std::string_view one = turns == 1 ? "a turn" : "an agent, a shell or a job";
+    const std::string_view one = turns == 1     ? "a turn"
+                                 : lasting == 1 ? "an agent, a shell or a job"
+                                                : "a command";
     co_return fail(Code::conflict,
                    count == 1 ? concat(one, " is running")
-                              : concat(count, " turns, agents, shells or jobs are running"),
+                              : concat(count, " turns, commands or jobs are running"),
                    "nothing was stopped; wait, or end that work with `carrel stop --force`");
   }
   json::object stopped;

@@ -44,6 +44,7 @@ class SharedQuota {
 
   explicit SharedQuota(Loop& loop) : loop_(loop) {}
   void resize(Sizes sizes) { sizes_ = sizes; }
+  size_t taken() const { return taken_; }
 
   std::optional<Lease> try_take(const Holder& holder, size_t amount);
   // Callers whose amounts fit are served in the order of asking. Unset at the deadline.

@@ -32,6 +32,7 @@ class Budgets {
   Task<Result<Lease>> room_for_bytes(ConversationKey key, size_t bytes, Patience patience = {});
 
   Task<Result<Lease>> room_for_call(ConversationKey key);
+  size_t count_calls() const { return calls_.taken(); }
   // This does not wait, since a waiting connection takes as much as one that is served.
   Result<Lease> room_for_connection(const std::string& tenant);
 
