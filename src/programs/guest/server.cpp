@@ -32,7 +32,7 @@ void warm_path_cache() {
         "/lib64/ld-linux-x86-64.so.2", "/lib/x86_64-linux-gnu/libc.so.6",
         "/lib/ld-linux-aarch64.so.1", "/lib/aarch64-linux-gnu/libc.so.6", "/usr/local/bin",
         "/usr/local/sbin", "/usr/sbin", "/home/user/.local/bin", "/home/user/.cargo/bin",
-        "/home/user/go/bin"})
+        "/home/user/go/bin", "/workspace"})
     std::ignore = ::access(path, F_OK);
 }
 
