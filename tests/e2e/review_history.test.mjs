@@ -169,6 +169,37 @@ asOrdinaryUser("a review mount and the host's history", (test) => {
     );
   });
 
+  for (const [what, script, branch] of [
+    [
+      "a detached worktree's commit",
+      "git worktree add -qd ~/aside; cd ~/aside; echo kept >a; git commit -qam aside",
+      "w-worktree-aside",
+    ],
+    ["an older stash", "for each in kept later; do echo $each >a; git stash -q; done", "w-stash-1"],
+  ]) {
+    test(`${what} holds rm back until it is on a branch`, async (install) => {
+      await makeRepository(install);
+      await inSandbox(install, script);
+      assertRefused(await install.run(["rm", "c"]), 1, "unapplied_changes", /commits/);
+      await carrel(install, "apply", "c", "--branch", "w");
+      assert.equal(await inRepo(install, `git show ${branch}:a`), "kept\n");
+      await carrel(install, "rm", "c");
+    });
+  }
+
+  test("a branch gets no file of an inner worktree or clone, as with git add", async (install) => {
+    await makeRepository(install);
+    await inSandbox(
+      install,
+      `git worktree add -q trees/f -b f; git clone -q . clone; git init -q src
+      echo more | tee -a trees/f/a src/new >>a`,
+    );
+    const { stderr } = await carrel(install, "apply", "c", "--branch", "w");
+    assert.match(stderr, /not on the branch: 'clone', 'trees\/f'\n/);
+    assert.equal(await inRepo(install, "git diff --name-only main w"), "a\nsrc/new\n");
+    assertRefused(await install.run(["rm", "c"]), 1, "unapplied_changes", /changes/);
+  });
+
   test("the commits of a nested repository hold rm back, and can be saved", async (install) => {
     await makeRepository(install);
     await inSandbox(install, "git init -q sub; cd sub; echo 1 >f; git add f; git commit -qm inner");

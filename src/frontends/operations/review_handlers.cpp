@@ -124,8 +124,9 @@ Answered make_branch(const Call* call) {
         "read these before you check the branch out, since the host could run them unasked: " +
         join(sensitive, " "));
   for (const Change& change : summarize(report.left, 10).listed)
-    answer.remarks.push_back(concat(
-        "left, since it is a folder, a special file or in a submodule: ", quote(change.path)));
+    answer.remarks.push_back(
+        concat("left, since it is a folder, a special file or in another repository: ",
+               quote(change.path)));
   co_return answer;
 }
 

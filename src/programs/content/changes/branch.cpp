@@ -217,16 +217,36 @@ class BranchMaker {
     return false;
   }
 
+  // Git adds no file from an untracked folder that is a repository or a worktree itself.
+  bool is_in_inner_repository(const std::string& path) {
+    const std::string folder = overlays::folder_of(path);
+    if (folder.empty()) return false;
+    if (const auto known = inner_folders_.find(folder); known != inner_folders_.end())
+      return known->second;
+    if (is_in_inner_repository(folder)) return inner_folders_[folder] = true;
+    const bool is_top =
+        overlay_.layer_of(folder + "/.git") >= 0 &&
+        ::git_index_find_prefix(nullptr, index_.get(),
+                                overlays::child_path(prefix_, folder + "/").c_str()) != 0;
+    if (is_top) inner_repositories_.push_back(folder);
+    return inner_folders_[folder] = is_top;
+  }
+
   Result<> add_uncommitted() {
     for (const Difference& each : request_.mount.differences) {
       if (!each.is_listed) continue;
       const bool is_left = each.ignored_part || each.is_folder() || is_in_submodule(each.path) ||
+                           is_in_inner_repository(each.path) ||
                            (each.ours.exists() && !each.ours.has_content());
       (is_left && !paths_.contains(each.path) ? report_.left : report_.changes)
           .push_back(request_.mount.change_of(each));
       if (!is_left) changed_.push_back(each.path);
       if (!is_left && paths_.insert(each.path).second) leave_out_edits_of_host(each);
     }
+    if (!inner_repositories_.empty())
+      report_.remarks.push_back(
+          "the files of these worktrees or repositories are not on the branch: " +
+          first_names(inner_repositories_));
     // A file may have become a folder, so all removals come first.
     for (const std::string& path : paths_)
       ::git_index_remove(index_.get(), overlays::child_path(prefix_, path).c_str(), 0);
@@ -313,6 +333,9 @@ class BranchMaker {
   std::vector<std::string> changed_;
   // By path, where the commit gets something else.
   std::map<std::string, std::string> contents_;
+  // Whether each folder is, or lies in, one of `inner_repositories_`.
+  std::map<std::string, bool> inner_folders_;
+  std::vector<std::string> inner_repositories_;
 };
 
 }  // namespace

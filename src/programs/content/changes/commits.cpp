@@ -1,5 +1,7 @@
 #include "programs/content/changes/commits.h"
 
+#include <set>
+
 #include "lib/base/files.h"
 #include "lib/base/text.h"
 #include "model/plan/machine.h"
@@ -14,6 +16,28 @@ void add_loose_tips(const overlays::Overlay& overlay, const std::string& path,
     tips.emplace(branch, trim(overlay.read_merged(path).value_or("")));
   for (const std::string& name : overlay.written(path).names().value_or(std::vector<std::string>()))
     add_loose_tips(overlay, concat(path, "/", name), overlays::child_path(branch, name), tips);
+}
+
+// Only the latest stash has a ref. A line of its log begins with the ids before and after.
+void add_older_stashes(const std::string& log, std::map<std::string, std::string>& tips) {
+  const std::vector<std::string_view> lines = split(log, '\n');
+  for (size_t age = 1; age < lines.size(); ++age) {
+    const std::vector<std::string_view> words = split(lines[lines.size() - 1 - age], ' ');
+    if (words.size() > 1) tips.emplace(concat("stash-", age), words[1]);
+  }
+}
+
+// The HEAD of a worktree holds an id only if it is on no branch.
+void add_worktree_tips(const overlays::Overlay& overlay, const std::string& folder,
+                       std::map<std::string, std::string>& tips) {
+  std::set<std::string> named;
+  for (const auto& [name, tip] : tips) named.insert(tip);
+  for (const std::string& name :
+       overlay.written(folder).names().value_or(std::vector<std::string>())) {
+    const std::string tip(
+        trim(overlay.read_merged(concat(folder, "/", name, "/HEAD")).value_or("")));
+    if (named.insert(tip).second) tips.emplace("worktree-" + name, tip);
+  }
 }
 
 bool logs_new_commit(const overlays::Overlay& overlay, const std::string& folder) {
@@ -96,6 +120,8 @@ std::map<std::string, std::string> SandboxRepository::new_tips() const {
     if (name.starts_with("refs/heads/") && !overlay_->read_merged(in_git(name.c_str())))
       tips.emplace(name.substr(sizeof "refs/heads"), id);
   }
+  add_older_stashes(overlay_->read_merged(in_git("logs/refs/stash")).value_or(""), tips);
+  add_worktree_tips(*overlay_, in_git("worktrees"), tips);
   const auto objects = git::make<git::ObjectStore>("", ::git_odb_open,
                                                    (location_.common_folder + "/objects").c_str());
   std::erase_if(tips, [&](const auto& named) {

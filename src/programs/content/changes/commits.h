@@ -25,7 +25,8 @@ class SandboxRepository {
   std::string head() const;
   // What the host had checked out when the sandbox got a HEAD of its own, or "".
   std::string pinned_commit() const;
-  // The commits that the host lacks, by what leads to them: "HEAD", "stash" or a branch's name.
+  // The commits that the host lacks, by what leads to them: "HEAD", a branch's name, "stash",
+  // "stash-N" or "worktree-NAME".
   std::map<std::string, std::string> new_tips() const;
   // Whether it has committed in a submodule, which no branch of this repository can bring.
   bool has_submodule_commits() const;
