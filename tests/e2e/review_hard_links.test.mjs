@@ -1,4 +1,4 @@
-// Hard links that a sandbox makes in a review mount.
+// Hard links in a review mount.
 import assert from "node:assert/strict";
 
 import { onHost } from "./support/images.mjs";
@@ -25,7 +25,7 @@ asEachUser("hard links in a review mount", (test) => {
       await inSandbox(install, script);
       const wanted = await linksOnHost(install, "copy");
       assert.notEqual(wanted, "");
-      await carrel(install, "apply", "c");
+      assert.doesNotMatch((await carrel(install, "apply", "c")).stderr, /separate/, script);
       assert.deepEqual(tree(install), tree(install, "copy"), script);
       assert.equal(await linksOnHost(install), wanted, script);
       assert.equal(await inSandbox(install, LINKS), wanted, script);
@@ -59,6 +59,13 @@ asEachUser("hard links in a review mount", (test) => {
     const { stderr } = await install.run(["apply", "c"]);
     assert.match(stderr, /separate files: 'b'\n/);
     assert.equal(await onHost(install, "tail -qn1 repo/a repo/b"), "mine\n9\n");
+  });
+
+  test("of the host's lead no write outside, and apply names them", async (install) => {
+    await makeFolder(install, "echo old | tee ../outside >alone; ln ../outside a");
+    await inSandbox(install, "echo new | tee a >alone");
+    assert.match((await carrel(install, "apply", "c")).stderr, /separate files: 'a'\n/);
+    assert.equal(await onHost(install, "cat outside repo/a"), "old\nnew\n");
   });
 
   test("give no further name to a sensitive or an ignored file", async (install) => {

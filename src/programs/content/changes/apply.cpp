@@ -79,6 +79,7 @@ class SourcePlan {
       return fail_errno("write in", journal.source);
     const Fd staging = overlays::open_folder(overlay_.host(), journal.staging);
     LinkStager links(mount_, staging.get());
+    links.note_replaced(journal);
     for (size_t i = 0; i < journal.steps.size(); ++i) {
       SourceJournal::Step& step = journal.steps[i];
       if (step.kind != SourceJournal::Step::Kind::put_in) continue;

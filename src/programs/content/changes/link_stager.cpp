@@ -1,5 +1,6 @@
 #include "programs/content/changes/link_stager.h"
 
+#include <fcntl.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -24,6 +25,21 @@ LinkStager::LinkStager(const MountChanges& mount, int staging)
   }
 }
 
+void LinkStager::note_replaced(const SourceJournal& journal) {
+  using Kind = SourceJournal::Step::Kind;
+  std::map<uint64_t, size_t> lost_names;
+  for (const SourceJournal::Step& step : journal.steps) {
+    if (step.kind == Kind::take_out) ++lost_names[step.entry.inode];
+  }
+  for (const SourceJournal::Step& step : journal.steps) {
+    struct stat theirs{};
+    if (step.kind == Kind::put_in &&
+        ::fstat(overlays::open_beneath(overlay_.host(), step.path, O_PATH).get(), &theirs) == 0 &&
+        S_ISREG(theirs.st_mode) && theirs.st_nlink > lost_names[theirs.st_ino])
+      separated_.insert(step.path);
+  }
+}
+
 bool LinkStager::link(const std::string& path, const std::string& name,
                       const std::string& version) {
   const auto found = changed_.find(path);
@@ -39,7 +55,7 @@ bool LinkStager::link(const std::string& path, const std::string& name,
                     ? version.empty() && std::ranges::any_of(names.unchanged, link_to)
                     : ::linkat(staging_, staged->second.c_str(), staging_, name.c_str(), 0) == 0;
   }
-  if (!is_linked && (names.is_any_staged || !names.unchanged.empty())) separated_.push_back(path);
+  if (!is_linked && (names.is_any_staged || !names.unchanged.empty())) separated_.insert(path);
   names.is_any_staged = true;
   return is_linked;
 }

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <set>
+
 #include "programs/content/changes/differences.h"
 #include "programs/content/changes/journal.h"
 
@@ -13,6 +15,8 @@ class LinkStager {
  public:
   LinkStager(const MountChanges& mount, int staging);
 
+  // Notes each file of the host's that is replaced under only some of its names. Call this first.
+  void note_replaced(const SourceJournal& journal);
   // Makes `name` in the staging folder a link to a file that is staged already, or that the host
   // has. Returns false if the caller must write it instead. `version` is empty for the sandbox's
   // own content, and equal for equal merges.
@@ -20,7 +24,7 @@ class LinkStager {
   // A new link changes the ctime of the host's other names for that file.
   void restamp(SourceJournal& journal) const;
   // The links that had to be written as files of their own.
-  const std::vector<std::string>& separated() const { return separated_; }
+  const std::set<std::string>& separated() const { return separated_; }
 
  private:
   struct Names {
@@ -39,7 +43,7 @@ class LinkStager {
   std::map<std::tuple<uint64_t, bool, std::string>, std::string> staged_;
   // By inode number on the host: a file before it got a link, and its path.
   std::map<uint64_t, std::pair<overlays::Entry, std::string>> linked_on_host_;
-  std::vector<std::string> separated_;
+  std::set<std::string> separated_;
 };
 
 }  // namespace carrel::changes
