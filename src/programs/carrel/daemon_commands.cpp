@@ -200,13 +200,13 @@ Example:
 )"},
     {"stop", "Stop the daemon and every sandbox; conversations keep their files", "", 0, 0,
      kTakesForce | kTakesJson, false, prepare_stop, R"(
-On a terminal, it asks before it ends a turn, an agent, a shell or a job.
+On a terminal, it asks before it ends a turn, a command, an agent or a job.
 
 Example:
   carrel stop
 )"},
     {"serve", "Run the daemon in the foreground", "", 0, 0, kTakesServe, false, prepare_serve, R"(
-It takes over from a daemon that a command started, unless a turn, an agent, a shell or a job is running.
+It takes over from a daemon that a command started, unless a turn, a command, an agent or a job is running.
 
 Examples:
   carrel serve --listen 127.0.0.1:8080
