@@ -10,7 +10,7 @@ namespace carrel::overlays {
 // Makes the folder `layer` hold these masks and no others. A name with a "*" is a pattern. A mask
 // in a folder that the source lacks is left out.
 Result<> write_masks(const Overlay& overlay, const std::string& layer, const Masks& masks);
-// Shows `layer`'s version of each written file for which that is newer. npm rewrites what it
+// Replaces each written file of which `layer` has a newer version. npm rewrites what it
 // reads of its index, and that copy would hide all that the host has fetched since. The overlay
 // must not be mounted.
 void renew_outdated_copies(const Overlay& overlay, const std::string& layer);
