@@ -30,6 +30,14 @@ std::optional<bool> has_step(const Version& version, const Version& older, const
   return merged ? std::optional(merged == version) : std::nullopt;
 }
 
+// Where an edit touches the step, the version is taken to come from whichever it is more like.
+bool lacks_step(const Version& version, const Version& older, const Version& newer) {
+  if (const std::optional<bool> plainly = has_step(version, older, newer)) return !*plainly;
+  return version && older &&
+         git::count_changed_words(*older, *version) <
+             git::count_changed_words(newer.value_or(""), *version);
+}
+
 class HistoryComparer {
  public:
   HistoryComparer(MountChanges& mount, git_repository* repository, const git_oid& head,
@@ -71,8 +79,8 @@ class HistoryComparer {
       const Version after = git::read_version(newer.get(), path);
       const Version base = each.is_contested ? read_base(mount_, each, kLargestBase)
                                              : version_of(read_theirs(mount_, each, kLargestBase));
-      each.reverts_commit = has_step(base, before, after).value_or(true) &&
-                            !has_step(ours(each), before, after).value_or(true);
+      each.reverts_commit =
+          has_step(base, before, after).value_or(true) && lacks_step(ours(each), before, after);
     }
     return {};
   }

@@ -2,6 +2,7 @@
 
 #include <sys/stat.h>
 
+#include <algorithm>
 #include <array>
 
 #include "lib/base/scope.h"
@@ -30,6 +31,20 @@ std::optional<std::string> merge_texts(const std::string& base, const std::strin
       result.automergeable == 0)
     return std::nullopt;
   return std::string(result.ptr, result.len);
+}
+
+size_t count_changed_words(std::string one, std::string other) {
+  start();
+  for (std::string* text : {&one, &other}) std::ranges::replace(*text, ' ', '\n');
+  const git_diff_options options{.version = GIT_DIFF_OPTIONS_VERSION,
+                                 .flags = GIT_DIFF_FORCE_TEXT,
+                                 .ignore_submodules = GIT_SUBMODULE_IGNORE_UNSPECIFIED};
+  const auto patch = make<Patch>("", ::git_patch_from_buffers, one.data(), one.size(), "a",
+                                 other.data(), other.size(), "a", &options);
+  size_t added = 0;
+  size_t removed = 0;
+  if (patch) ::git_patch_line_stats(nullptr, &added, &removed, patch->get());
+  return added + removed;
 }
 
 Result<Repository> open_repository(const Location& location) {

@@ -11,6 +11,9 @@ namespace carrel::git {
 std::optional<std::string> merge_texts(const std::string& base, const std::string& ours,
                                        const std::string& theirs);
 
+// How many words must be added or removed to turn one text into the other.
+size_t count_changed_words(std::string one, std::string other);
+
 Result<Repository> open_repository(const Location& location);
 Result<Tree> tree_of(git_repository* repository, const git_oid& commit);
 // True for the commit itself too.
