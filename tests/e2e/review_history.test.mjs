@@ -5,6 +5,7 @@ import { asOrdinaryUser, assertRefused } from "./support/install.mjs";
 import { carrel, changes, inRepo, inSandbox, makeRepository } from "./support/review.mjs";
 
 const edit = (number, text) => `sed -i 's/^${number}$/${text}/' a`;
+const ASIDE = "git switch -qd; echo kept >a; git commit -qam aside";
 const words = (install, script) => inRepo(install, `${script} | grep '[a-z]' | xargs`);
 
 asOrdinaryUser("a review mount and the host's history", (test) => {
@@ -26,6 +27,74 @@ asOrdinaryUser("a review mount and the host's history", (test) => {
       );
     });
   }
+
+  for (const [where, hosts, own] of [
+    ["next to", edit(5, "five"), edit(6, "six")],
+    ["in the place of", "echo a fix >>a", "echo other work >>a"],
+    ["in a file that was deleted by", "git rm -q a", edit(6, "six")],
+  ]) {
+    test(`an edit ${where} a commit of the host's does not hide its undoing`, async (install) => {
+      await makeRepository(install);
+      await inSandbox(install, "echo u >u; git add u; git commit -qm u");
+      await inRepo(install, `${hosts}; git commit -qam host`);
+      await inSandbox(install, `git reset -q --hard; ${own}`);
+      assertRefused(await install.run(["apply", "c"]), 1, "conflict", /'a' would undo/);
+    });
+  }
+
+  test("a change to a line that the host has committed since is applied", async (install) => {
+    await makeRepository(install);
+    await inSandbox(install, "echo u >u; git add u");
+    await inRepo(install, "echo a line of the host >>a; git commit -qam host");
+    await inSandbox(install, "sed -i s/host/agent/ a");
+    await carrel(install, "apply", "c");
+    assert.equal(await words(install, "cat a"), "a line of the agent\n");
+  });
+
+  test("a file that the sandbox's git tracks is not ignored", async (install) => {
+    await makeRepository(install);
+    await inSandbox(
+      install,
+      "mkdir node_modules; touch {,node_modules/}{kept,left}.log; git add -f {,*/}kept.log",
+    );
+    assertRefused(await install.run(["rm", "c"]), 1, "unapplied_changes", /changes/);
+    await carrel(install, "apply", "c");
+    assert.equal(await inRepo(install, "echo {,*/}*.log"), "kept.log node_modules/kept.log\n");
+  });
+
+  test("changes hold rm back again once their branch is deleted", async (install) => {
+    await makeRepository(install);
+    await inSandbox(install, "echo new >new");
+    await carrel(install, "apply", "c", "--branch", "w");
+    await inRepo(install, "git branch -D w");
+    assertRefused(await install.run(["rm", "c"]), 1, "unapplied_changes", /1 added/);
+    await carrel(install, "apply", "c", "--branch", "w");
+    await inRepo(install, "git branch -m w renamed");
+    await carrel(install, "rm", "c");
+  });
+
+  test("what is said of a branch is true of it", async (install) => {
+    await makeRepository(install);
+    await inSandbox(install, "echo 1 | tee -a a >>lib/l; git commit -qam own");
+    await inRepo(install, "echo h >h; git add h; git commit -qm host");
+    await inSandbox(install, "git clean -fdq");
+    await carrel(install, "discard", "c", "a");
+    const { stdout, stderr } = await carrel(install, "apply", "c", "--branch", "w");
+    assert.equal(await inRepo(install, "git diff --name-only main...w"), "lib/l\n");
+    assert.match(stdout, /: 1 modified\n +modified lib\/l\n$/);
+    assert.doesNotMatch(stderr, /host's own files/);
+  });
+
+  test("fetched tags are no work, and discard says when it drops commits", async (install) => {
+    await makeRepository(install);
+    await inSandbox(
+      install,
+      `git clone -q . ~/far; (cd ~/far; ${ASIDE}; git tag -am 1 v1); git fetch -q --tags ~/far`,
+    );
+    assert.doesNotMatch((await carrel(install, "diff", "c")).stderr, /commits/);
+    await inSandbox(install, "git commit -q --allow-empty -m own");
+    assert.match((await carrel(install, "discard", "c")).stderr, /commits were discarded too/);
+  });
 
   test("an edit on top of the host's later commit is applied", async (install) => {
     await makeRepository(install);
@@ -176,11 +245,29 @@ asOrdinaryUser("a review mount and the host's history", (test) => {
       "w-worktree-aside",
     ],
     ["an older stash", "for each in kept later; do echo $each >a; git stash -q; done", "w-stash-1"],
+    ["a commit with only a tag", `${ASIDE}; git tag v1; git switch -q main`, "w-tag-v1"],
+    ["one with an annotated tag", `${ASIDE}; git tag -am 1 v/1; git switch -q main`, "w-tag-v/1"],
+    [
+      "one with a packed tag",
+      `${ASIDE}; git tag -am 1 v1; git switch -q main; git gc -q`,
+      "w-tag-v1",
+    ],
+    [
+      "a rebase's autostash",
+      `git switch -qc f; echo f >lib/l; git commit -qam f; git switch -q main; echo m >lib/l
+      git commit -qam m; echo kept >a; ! git rebase --autostash f`,
+      "w-autostash",
+    ],
   ]) {
     test(`${what} holds rm back until it is on a branch`, async (install) => {
       await makeRepository(install);
       await inSandbox(install, script);
-      assertRefused(await install.run(["rm", "c"]), 1, "unapplied_changes", /commits/);
+      assertRefused(
+        await install.run(["rm", "c"]),
+        1,
+        "unapplied_changes",
+        /'c' has (commits|changes)/,
+      );
       await carrel(install, "apply", "c", "--branch", "w");
       assert.equal(await inRepo(install, `git show ${branch}:a`), "kept\n");
       await carrel(install, "rm", "c");

@@ -116,8 +116,9 @@ Result<> make_branches(Review& review) {
       return !left.is_ignored && !left.path.ends_with('/');
     };
     if (std::ranges::none_of(review.report.left, is_lost))
-      CARREL_CHECK(overlays::write_own_file(mount->overlay.folder(), std::string(kBranchedMark),
-                                            hash_of_changes(*mount)));
+      CARREL_CHECK(
+          overlays::write_own_file(mount->overlay.folder(), std::string(kBranchedMark),
+                                   concat(hash_of_changes(*mount), " ", review.report.commit)));
     note_inner_commits(review, *mount, repository);
   }
   return {};

@@ -51,6 +51,7 @@ class BranchMaker {
     }
     CARREL_CHECK(add_uncommitted());
     CARREL_TRY(const git_oid tip, commit());
+    CARREL_CHECK(unlist_changes_not_on(tip));
     CARREL_CHECK(create_branch(request_.call.branch, tip));
     report_.commit = git::format_id(tip);
     CARREL_CHECK(add_branch_record(overlay_, report_.commit, changed_));
@@ -75,12 +76,38 @@ class BranchMaker {
     std::vector<git_oid> tips;
     tips.reserve(new_tips_.size());
     for (const auto& [name, tip] : new_tips_) tips.push_back(git::parse_id(tip));
-    return git::import_history(repository.get(), tips);
+    Result<> imported = git::import_history(repository.get(), tips);
+    if (!imported && !is_out_of_space(imported.error()))
+      imported.error().hint =
+          "if you have pruned a commit that the sandbox's commits rest on, apply without --branch";
+    return imported;
   }
 
   Result<git::Reference> create_branch(const std::string& name, const git_oid& tip) const {
     return make<git::Reference>(kMakeBranch, ::git_reference_create, repository_.get(),
                                 ("refs/heads/" + name).c_str(), &tip, 0, "carrel apply --branch");
+  }
+
+  // A change to a file that the branch's history never had, such as the deletion of one that the
+  // host has added since, does not show on the branch.
+  Result<> unlist_changes_not_on(const git_oid& tip) {
+    git_oid fork{};
+    if (!host_head_ || ::git_merge_base(&fork, repository_.get(), &tip, &*host_head_) != 0)
+      return {};
+    CARREL_TRY(const auto paths, paths_changed_between(fork, tip));
+    const std::set<std::string> on_branch(paths.begin(), paths.end());
+    std::erase_if(report_.changes, [&](const Change& each) {
+      return each.mount == overlay_.mount().target &&
+             !on_branch.contains(overlays::child_path(prefix_, each.path));
+    });
+    return {};
+  }
+
+  Result<std::vector<std::string>> paths_changed_between(const git_oid& from,
+                                                         const git_oid& to) const {
+    CARREL_TRY(const git::Tree older, git::tree_of(repository_.get(), from));
+    CARREL_TRY(const git::Tree newer, git::tree_of(repository_.get(), to));
+    return git::changed_paths(older.get(), newer.get());
   }
 
   Result<> add_further_branches() const {
@@ -169,20 +196,19 @@ class BranchMaker {
   Result<> add_committed_paths(const git_oid& tip, const git_oid& other) {
     git_oid fork{};
     if (::git_merge_base(&fork, repository_.get(), &tip, &other) != 0) return {};
-    CARREL_TRY(const git::Tree older, git::tree_of(repository_.get(), fork));
-    CARREL_TRY(const git::Tree newer, git::tree_of(repository_.get(), tip));
-    CARREL_TRY(const auto paths, git::changed_paths(older.get(), newer.get()));
+    CARREL_TRY(const auto paths, paths_changed_between(fork, tip));
     for (const std::string& path : paths) {
       if (std::string inner = path_in_mount(path, prefix_); !inner.empty())
         paths_.insert(std::move(inner));
     }
     CARREL_TRY(const git::Tree theirs, git::tree_of(repository_.get(), other));
-    CARREL_TRY(const auto differing, git::changed_paths(theirs.get(), newer.get()));
+    CARREL_TRY(const auto differing, paths_changed_between(other, tip));
     std::vector<std::string> uncommitted;
     for (const std::string& path : differing) {
       const std::string inner = path_in_mount(path, prefix_);
-      if (paths_.contains(inner) && overlay_.layer_of(inner) == overlay_.host())
-        uncommitted.push_back(inner);
+      if (!paths_.contains(inner) || overlay_.layer_of(inner) != overlay_.host()) continue;
+      const std::optional<std::string> committed = git::read_version(theirs.get(), path);
+      if (!committed || committed != overlay_.read_merged(inner)) uncommitted.push_back(inner);
     }
     if (!uncommitted.empty())
       report_.remarks.push_back(

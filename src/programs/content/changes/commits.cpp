@@ -1,44 +1,14 @@
 #include "programs/content/changes/commits.h"
 
-#include <set>
-
 #include "lib/base/files.h"
 #include "lib/base/text.h"
 #include "model/plan/machine.h"
 #include "overlays/git_files.h"
+#include "programs/content/changes/tips.h"
+#include "programs/content/git/file_versions.h"
 
 namespace carrel::changes {
 namespace {
-
-void add_loose_tips(const overlays::Overlay& overlay, const std::string& path,
-                    const std::string& branch, std::map<std::string, std::string>& tips) {
-  if (overlay.look_written(path).is_file())
-    tips.emplace(branch, trim(overlay.read_merged(path).value_or("")));
-  for (const std::string& name : overlay.written(path).names().value_or(std::vector<std::string>()))
-    add_loose_tips(overlay, concat(path, "/", name), overlays::child_path(branch, name), tips);
-}
-
-// Only the latest stash has a ref. A line of its log begins with the ids before and after.
-void add_older_stashes(const std::string& log, std::map<std::string, std::string>& tips) {
-  const std::vector<std::string_view> lines = split(log, '\n');
-  for (size_t age = 1; age < lines.size(); ++age) {
-    const std::vector<std::string_view> words = split(lines[lines.size() - 1 - age], ' ');
-    if (words.size() > 1) tips.emplace(concat("stash-", age), words[1]);
-  }
-}
-
-// The HEAD of a worktree holds an id only if it is on no branch.
-void add_worktree_tips(const overlays::Overlay& overlay, const std::string& folder,
-                       std::map<std::string, std::string>& tips) {
-  std::set<std::string> named;
-  for (const auto& [name, tip] : tips) named.insert(tip);
-  for (const std::string& name :
-       overlay.written(folder).names().value_or(std::vector<std::string>())) {
-    const std::string tip(
-        trim(overlay.read_merged(concat(folder, "/", name, "/HEAD")).value_or("")));
-    if (named.insert(tip).second) tips.emplace("worktree-" + name, tip);
-  }
-}
 
 bool logs_new_commit(const overlays::Overlay& overlay, const std::string& folder) {
   const std::string log = folder + "/logs/HEAD";
@@ -101,6 +71,23 @@ std::optional<SandboxRepository> SandboxRepository::of(const MountChanges& mount
   return found;
 }
 
+bool SandboxRepository::is_kept_by_host(const std::string& commit) const {
+  const Result<git::Repository> repository = git::open_repository(location_);
+  if (!repository) return false;
+  const auto walk = git::make<git::Walk>("", ::git_revwalk_new, repository->get());
+  git_oid id = git::parse_id(commit);
+  return walk && ::git_revwalk_push(walk->get(), &id) == 0 &&
+         ::git_revwalk_hide_glob(walk->get(), "refs/*") == 0 &&
+         ::git_revwalk_next(&id, walk->get()) == GIT_ITEROVER;
+}
+
+std::optional<std::string> SandboxRepository::written_index() const {
+  if (overlay_ == nullptr) return std::nullopt;
+  const std::string path = overlays::child_path(
+      git_folder_, overlays::child_path(overlay_->mount().own_folder, "index"));
+  return overlay_->look_written(path).is_file() ? overlay_->read_merged(path) : std::nullopt;
+}
+
 std::string SandboxRepository::head() const {
   if (overlay_ == nullptr) return "";
   const auto read = [this](const std::string& path) {
@@ -110,18 +97,10 @@ std::string SandboxRepository::head() const {
 }
 
 std::map<std::string, std::string> SandboxRepository::new_tips() const {
-  const auto in_git = [this](const char* path) { return overlays::child_path(git_folder_, path); };
-  if (overlay_ == nullptr || !overlay_->look_written(in_git("objects")).is_folder()) return {};
-  std::map<std::string, std::string> tips{{"HEAD", head()}};
-  add_loose_tips(*overlay_, in_git("refs/heads"), "", tips);
-  add_loose_tips(*overlay_, in_git("refs/stash"), "stash", tips);
-  for (const auto& [name, id] :
-       overlays::parse_packed_refs(overlay_->read_merged(in_git("packed-refs")).value_or(""))) {
-    if (name.starts_with("refs/heads/") && !overlay_->read_merged(in_git(name.c_str())))
-      tips.emplace(name.substr(sizeof "refs/heads"), id);
-  }
-  add_older_stashes(overlay_->read_merged(in_git("logs/refs/stash")).value_or(""), tips);
-  add_worktree_tips(*overlay_, in_git("worktrees"), tips);
+  if (overlay_ == nullptr ||
+      !overlay_->look_written(overlays::child_path(git_folder_, "objects")).is_folder())
+    return {};
+  Tips tips = find_tips(*overlay_, git_folder_, head());
   const auto objects = git::make<git::ObjectStore>("", ::git_odb_open,
                                                    (location_.common_folder + "/objects").c_str());
   std::erase_if(tips, [&](const auto& named) {

@@ -25,9 +25,12 @@ class SandboxRepository {
   std::string head() const;
   // What the host had checked out when the sandbox got a HEAD of its own, or "".
   std::string pinned_commit() const;
-  // The commits that the host lacks, by what leads to them: "HEAD", a branch's name, "stash",
-  // "stash-N" or "worktree-NAME".
+  // Those of find_tips() that the host lacks.
   std::map<std::string, std::string> new_tips() const;
+  // Whether a ref of the host's leads to the commit.
+  bool is_kept_by_host(const std::string& commit) const;
+  // The bytes of the sandbox's index, unless it still has the host's.
+  std::optional<std::string> written_index() const;
   // Whether it has committed in a submodule, which no branch of this repository can bring.
   bool has_submodule_commits() const;
 

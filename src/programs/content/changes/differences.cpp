@@ -10,7 +10,6 @@
 #include "model/changes/sensitive.h"
 #include "model/plan/machine.h"
 #include "overlays/masks.h"
-#include "programs/content/git/ignore_rules.h"
 
 namespace carrel::changes {
 namespace {
@@ -193,11 +192,12 @@ Result<MountChanges> find_differences(Overlay overlay, std::span<const std::stri
   return mount;
 }
 
-Result<> classify(MountChanges& mount, const wire::ChangesCall& call, const std::string& scratch) {
+Result<> classify(MountChanges& mount, const wire::ChangesCall& call, const std::string& scratch,
+                  git::IgnoreRules::IndexReader read_own_index) {
   if (std::ranges::none_of(mount.differences, &Difference::is_change)) return {};
   const std::string& source = mount.overlay.mount().source;
   const std::string hooks = hooks_folder(source);
-  git::IgnoreRules rules(mount.overlay, scratch);
+  git::IgnoreRules rules(mount.overlay, scratch, std::move(read_own_index));
   std::map<uint64_t, size_t> names_of_file;
   for (const Difference& each : mount.differences)
     names_of_file[each.ours.inode] += each.ours.is_file() ? 1 : 0;

@@ -2,6 +2,7 @@
 
 #include "model/changes/change.h"
 #include "overlays/overlay.h"
+#include "programs/content/git/ignore_rules.h"
 #include "protocol/change_calls.h"
 
 namespace carrel::changes {
@@ -53,7 +54,8 @@ struct MountChanges {
 Result<MountChanges> find_differences(overlays::Overlay overlay,
                                       std::span<const std::string> hidden);
 // Finds which differences are ignored, sensitive or hard links. `scratch` is a folder to make.
-Result<> classify(MountChanges& mount, const wire::ChangesCall& call, const std::string& scratch);
+Result<> classify(MountChanges& mount, const wire::ChangesCall& call, const std::string& scratch,
+                  git::IgnoreRules::IndexReader read_own_index);
 
 // Which differences a caller's paths name.
 class Selection {

@@ -9,11 +9,15 @@ namespace carrel::changes {
 namespace {
 
 void note_unapplied(Review& review, const MountChanges& mount) {
-  const std::string hash = hash_of_changes(mount);
-  if (!hash.empty() && hash != mount.overlay.read_mark(kBranchedMark))
-    review.report.has_unapplied_files = true;
-  if (!mount.over_hidden.empty()) review.report.has_own_secret_files = true;
   const auto repository = SandboxRepository::of(mount, review.outside);
+  const std::string hash = hash_of_changes(mount);
+  const std::string mark = mount.overlay.read_mark(kBranchedMark);
+  const auto is_on_branch = [&] {
+    return repository && mark.starts_with(hash + " ") &&
+           repository->is_kept_by_host(mark.substr(hash.size() + 1));
+  };
+  if (!hash.empty() && !is_on_branch()) review.report.has_unapplied_files = true;
+  if (!mount.over_hidden.empty()) review.report.has_own_secret_files = true;
   const std::string applied = mount.overlay.read_mark(kAppliedMark);
   const auto is_unapplied = [&](const auto& named) { return named.second != applied; };
   if (repository && std::ranges::any_of(repository->new_tips(), is_unapplied)) {

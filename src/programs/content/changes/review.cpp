@@ -35,7 +35,12 @@ Result<> open_mounts(Review& review) {
   }
   for (MountChanges& mount : review.mounts) {
     compare_with_history(mount, review.outside);
-    CARREL_CHECK(classify(mount, review.call, concat(scratch, "/", mount.overlay.mount().key())));
+    const auto read_index = [&] {
+      return SandboxRepository::of(mount, review.outside)
+          .and_then(&SandboxRepository::written_index);
+    };
+    CARREL_CHECK(classify(mount, review.call, concat(scratch, "/", mount.overlay.mount().key()),
+                          read_index));
   }
   std::ranges::sort(review.mounts, {},
                     [](const MountChanges& each) { return each.overlay.mount().target; });

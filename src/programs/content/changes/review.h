@@ -8,8 +8,8 @@ namespace carrel::changes {
 
 using Action = wire::ChangesCall::Action;
 
-// Files in an overlay's folder: the changes that have been put on a branch, as a hash, and the
-// commit whose files have been applied.
+// Files in an overlay's folder: the hash of the changes that have been put on a branch, with that
+// branch's commit; and the commit whose files have been applied.
 inline constexpr std::string_view kBranchedMark = "branched";
 inline constexpr std::string_view kAppliedMark = "applied";
 

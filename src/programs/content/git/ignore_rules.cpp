@@ -99,13 +99,26 @@ bool IgnoreRules::is_tracked(StandIn& stand_in, const std::string& path, bool is
   return !*stand_in.index || ::git_index_find(nullptr, (*stand_in.index)->get(), path.c_str()) == 0;
 }
 
+bool IgnoreRules::is_tracked_in_sandbox(const StandIn& stand_in, const std::string& path) {
+  if (&stand_in != stand_ins_.front().get()) return false;
+  if (const IndexReader read = std::exchange(read_own_index_, nullptr)) {
+    const std::optional<std::string> bytes = read();
+    const std::string file = scratch_ + "/index";
+    if (bytes && put_file(file, *bytes))
+      own_index_ = make<Index>("", ::git_index_open, file.c_str()).value_or(Index());
+  }
+  return own_index_ && ::git_index_find(nullptr, own_index_.get(), path.c_str()) == 0;
+}
+
 Result<std::optional<std::string>> IgnoreRules::ignored_part(const std::string& path,
                                                              bool is_folder) {
   CARREL_TRY(const Scope* scope, scope_of(overlays::folder_of(path)));
   const std::string name = name_of(path);
-  if ((!scope->ignored_part && !matches(*scope, name, is_folder)) ||
-      (!is_folder && is_tracked(*scope->stand_in, child_path(scope->path, name),
-                                overlay_.base_of(path).entry.exists())))
+  if (!scope->ignored_part && !matches(*scope, name, is_folder)) return std::nullopt;
+  const std::string in_repository = child_path(scope->path, name);
+  if (!is_folder &&
+      (is_tracked(*scope->stand_in, in_repository, overlay_.base_of(path).entry.exists()) ||
+       is_tracked_in_sandbox(*scope->stand_in, in_repository)))
     return std::nullopt;
   return scope->ignored_part.value_or(path);
 }

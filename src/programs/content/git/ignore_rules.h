@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <set>
 
@@ -12,9 +13,13 @@ namespace carrel::git {
 // the sandbox has deleted one, the host's still counts.
 class IgnoreRules {
  public:
-  // `scratch` is a folder to make, which the caller deletes.
-  IgnoreRules(const overlays::Overlay& overlay, std::string scratch)
-      : overlay_(overlay), scratch_(std::move(scratch)) {}
+  // `scratch` is a folder to make, which the caller deletes. `read_own_index` gives the sandbox's
+  // index of the repository around the source, if it has written one.
+  using IndexReader = std::function<std::optional<std::string>()>;
+  IgnoreRules(const overlays::Overlay& overlay, std::string scratch, IndexReader read_own_index)
+      : overlay_(overlay),
+        scratch_(std::move(scratch)),
+        read_own_index_(std::move(read_own_index)) {}
 
   // If the path is ignored: its leading part that a rule names. A tracked file is never ignored.
   Result<std::optional<std::string>> ignored_part(const std::string& path, bool is_folder);
@@ -40,9 +45,13 @@ class IgnoreRules {
   Result<const Scope*> scope_of(const std::string& folder);
   static bool matches(const Scope& scope, const std::string& name, bool is_folder);
   static bool is_tracked(StandIn& stand_in, const std::string& path, bool is_on_host);
+  bool is_tracked_in_sandbox(const StandIn& stand_in, const std::string& path);
 
   const overlays::Overlay& overlay_;
   std::string scratch_;
+  // Empty once it has been called.
+  IndexReader read_own_index_;
+  Index own_index_;
   std::vector<std::unique_ptr<StandIn>> stand_ins_;
   std::map<std::string, Scope> scopes_;
 };

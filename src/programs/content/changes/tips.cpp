@@ -1,0 +1,147 @@
+#include "programs/content/changes/tips.h"
+
+#include <zlib.h>
+
+#include <set>
+
+#include "lib/base/text.h"
+#include "overlays/git_files.h"
+
+namespace carrel::changes {
+namespace {
+
+using overlays::child_path;
+
+// A line of a ref's log begins with the ids before and after a change.
+std::vector<std::string> logged_ids(const std::string& log) {
+  std::vector<std::string> ids;
+  for (const std::string_view line : split(log, '\n')) {
+    if (const auto words = split(line, ' '); words.size() > 1) ids.emplace_back(words[1]);
+  }
+  return ids;
+}
+
+// In packed-refs, a line that starts with "^" gives what the tag above it leads to.
+std::map<std::string, std::string> peeled_tags(const std::string& packed_refs) {
+  std::map<std::string, std::string> peeled;
+  std::string above;
+  for (const std::string_view line : split(packed_refs, '\n')) {
+    if (line.starts_with('^')) peeled[above] = line.substr(1);
+    above = line.substr(0, line.find(' '));
+  }
+  return peeled;
+}
+
+class TipFinder {
+ public:
+  TipFinder(const overlays::Overlay& overlay, const std::string& git_folder)
+      : overlay_(overlay),
+        git_folder_(git_folder),
+        packed_refs_(has_written("packed-refs") ? read("packed-refs") : ""),
+        peeled_(peeled_tags(packed_refs_)) {}
+
+  Tips run(const std::string& head) {
+    tips_ = refs_in("refs/heads/");
+    tips_["HEAD"] = head;
+    tips_.emplace("stash", read("refs/stash"));
+    for (const auto& [name, id] : tips_) ids_.insert(id);
+    const std::vector<std::string> stashes = logged_ids(read("logs/refs/stash"));
+    for (size_t age = 1; age < stashes.size(); ++age)
+      add(concat("stash-", age), stashes[stashes.size() - 1 - age]);
+    add_work_in_progress("", "");
+    for (const std::string& name : written_names("worktrees"))
+      add_work_in_progress("worktrees/" + name, "worktree-" + name);
+    // Tags that were only fetched lead to none of the sandbox's work.
+    for (const auto& [name, id] : refs_in("refs/tags/")) {
+      if (const std::string commit = tagged_by(id); checked_out_.contains(commit))
+        add("tag-" + name, commit);
+    }
+    return std::move(tips_);
+  }
+
+ private:
+  bool has_written(const std::string& path) const {
+    return overlay_.look_written(child_path(git_folder_, path)).is_file();
+  }
+
+  std::string read(const std::string& path) const {
+    return std::string(trim(overlay_.read_merged(child_path(git_folder_, path)).value_or("")));
+  }
+
+  std::vector<std::string> written_names(const std::string& folder) const {
+    return overlay_.written(child_path(git_folder_, folder))
+        .names()
+        .value_or(std::vector<std::string>());
+  }
+
+  void add(const std::string& name, const std::string& id) {
+    if (ids_.insert(id).second) tips_.emplace(name, id);
+  }
+
+  void add_loose_refs(const std::string& prefix, const std::string& name, Tips& refs) const {
+    const std::string path = prefix + name;
+    if (has_written(path)) refs.emplace(name, read(path));
+    for (const std::string& inner : written_names(path))
+      add_loose_refs(prefix, child_path(name, inner), refs);
+  }
+
+  // The refs that the sandbox has written, by their names after `prefix`.
+  Tips refs_in(const std::string& prefix) const {
+    Tips refs;
+    for (const std::string& name : written_names(prefix)) add_loose_refs(prefix, name, refs);
+    for (const auto& [name, id] : overlays::parse_packed_refs(packed_refs_)) {
+      if (name.starts_with(prefix) && read(name).empty())
+        refs.emplace(name.substr(prefix.size()), id);
+    }
+    return refs;
+  }
+
+  // A worktree's HEAD holds an id only if it is on no branch.
+  void add_work_in_progress(const std::string& folder, const std::string& name) {
+    if (!name.empty()) add(name, read(folder + "/HEAD"));
+    for (const char* file : {"rebase-merge/autostash", "rebase-apply/autostash", "MERGE_AUTOSTASH"})
+      add(name.empty() ? "autostash" : name + "-autostash", read(child_path(folder, file)));
+    for (std::string& id : logged_ids(read(child_path(folder, "logs/HEAD"))))
+      checked_out_.insert(std::move(id));
+  }
+
+  // Returns what an annotated tag leads to, and any other id as it is.
+  std::string tagged_by(const std::string& id) const {
+    if (!overlays::is_object_id(id) || checked_out_.contains(id)) return id;
+    if (const auto packed = peeled_.find(id); packed != peeled_.end()) return packed->second;
+    // The object starts with "tag SIZE", a NUL, and "object ID".
+    const std::string loose =
+        overlay_
+            .read_merged(
+                child_path(git_folder_, concat("objects/", id.substr(0, 2), "/", id.substr(2))))
+            .value_or("");
+    std::string start(96, ' ');
+    uLongf size = start.size();
+    ::uncompress(reinterpret_cast<Bytef*>(start.data()), &size,
+                 reinterpret_cast<const Bytef*>(loose.data()), loose.size());
+    constexpr std::string_view kField = "object ";
+    const size_t field = start.find(kField);
+    return start.starts_with("tag ") && field != std::string::npos
+               ? start.substr(field + kField.size(), id.size())
+               : id;
+  }
+
+  const overlays::Overlay& overlay_;
+  const std::string& git_folder_;
+  // Empty unless the sandbox has written the file, since the host has all that its own leads to.
+  std::string packed_refs_;
+  std::map<std::string, std::string> peeled_;
+  Tips tips_;
+  // The values of `tips_`.
+  std::set<std::string> ids_;
+  std::set<std::string> checked_out_;
+};
+
+}  // namespace
+
+Tips find_tips(const overlays::Overlay& overlay, const std::string& git_folder,
+               const std::string& head) {
+  return TipFinder(overlay, git_folder).run(head);
+}
+
+}  // namespace carrel::changes
