@@ -245,6 +245,12 @@ asOrdinaryUser("a review mount and the host's history", (test) => {
       "w-worktree-aside",
     ],
     ["an older stash", "for each in kept later; do echo $each >a; git stash -q; done", "w-stash-1"],
+    ["a packed stash", "echo kept >a; git stash -q; git gc -q", "w-stash"],
+    [
+      "a stash beside a branch of that name",
+      "git branch stash; echo kept >a; git stash -q",
+      "w-stash_",
+    ],
     ["a commit with only a tag", `${ASIDE}; git tag v1; git switch -q main`, "w-tag-v1"],
     ["one with an annotated tag", `${ASIDE}; git tag -am 1 v/1; git switch -q main`, "w-tag-v/1"],
     [

@@ -43,11 +43,12 @@ class TipFinder {
   Tips run(const std::string& head) {
     tips_ = refs_in("refs/heads/");
     tips_["HEAD"] = head;
-    tips_.emplace("stash", read("refs/stash"));
     for (const auto& [name, id] : tips_) ids_.insert(id);
+    add("stash", read("refs/stash"));
+    // The log also has the latest stash, whose ref `git gc` may have packed.
     const std::vector<std::string> stashes = logged_ids(read("logs/refs/stash"));
-    for (size_t age = 1; age < stashes.size(); ++age)
-      add(concat("stash-", age), stashes[stashes.size() - 1 - age]);
+    for (size_t age = 0; age < stashes.size(); ++age)
+      add(age == 0 ? "stash" : concat("stash-", age), stashes[stashes.size() - 1 - age]);
     add_work_in_progress("", "");
     for (const std::string& name : written_names("worktrees"))
       add_work_in_progress("worktrees/" + name, "worktree-" + name);
@@ -74,8 +75,10 @@ class TipFinder {
         .value_or(std::vector<std::string>());
   }
 
-  void add(const std::string& name, const std::string& id) {
-    if (ids_.insert(id).second) tips_.emplace(name, id);
+  void add(std::string name, const std::string& id) {
+    if (!overlays::is_object_id(id) || !ids_.insert(id).second) return;
+    // A branch may have that name.
+    while (!tips_.emplace(name, id).second) name += "_";
   }
 
   void add_loose_refs(const std::string& prefix, const std::string& name, Tips& refs) const {
