@@ -5,6 +5,7 @@ import { once } from "node:events";
 import net from "node:net";
 import { parseArgs } from "node:util";
 
+import { ABUSES } from "../e2e/support/abuses.mjs";
 import { ORDINARY, SELF, until } from "../e2e/support/install.mjs";
 import { Client } from "../e2e/support/server.mjs";
 import { Doors } from "./doors.mjs";
@@ -123,6 +124,7 @@ async function soak(site) {
     site.culprit.headers.connection = "close";
   }
   await settle(site, doors);
+  const fresh = site.holdings();
   await site.end("SIGTERM");
   const [untouched, firstNames] = [site.traces(), new Set(site.names())];
   await site.start();
@@ -140,8 +142,13 @@ async function soak(site) {
   // A new daemon would hide a leak, so the rest is on one. It first fills its caches.
   site.mayLoseDaemon = false;
   await run(0.1);
+  // The first crowd of connections leaves about 3 MiB in use for good, and later ones add nothing.
+  if (site.culprit)
+    await saboteur.abuse(ABUSES.find(({ title }) => /thousand callers/.test(title)));
   await settle(site, doors);
-  const warm = await steady(() => site.holdings());
+  // An abuse's connections take a while to close, and would hide a leak if they were counted.
+  const isQuiet = ({ descriptors }) => descriptors < 2 * fresh.descriptors;
+  const warm = await steady(() => site.holdings(), isQuiet);
   if (options.plant === "descriptor") await leaveConnectionOpen(install);
   await run(0.6);
   await settle(site, doors);
