@@ -141,10 +141,10 @@ async function soak(site) {
   await run(0.3);
   // A new daemon would hide a leak, so the rest is on one. It first fills its caches.
   site.mayLoseDaemon = false;
-  await run(0.1);
   // The first crowd of connections leaves about 3 MiB in use for good, and later ones add nothing.
   if (site.culprit)
     await saboteur.abuse(ABUSES.find(({ title }) => /thousand callers/.test(title)));
+  await run(0.1);
   await settle(site, doors);
   // An abuse's connections take a while to close, and would hide a leak if they were counted.
   const isQuiet = ({ descriptors }) => descriptors < 2 * fresh.descriptors;
