@@ -146,8 +146,10 @@ async function soak(site) {
     await saboteur.abuse(ABUSES.find(({ title }) => /thousand callers/.test(title)));
   await run(0.1);
   await settle(site, doors);
-  // An abuse's connections take a while to close, and would hide a leak if they were counted.
-  const isQuiet = ({ descriptors }) => descriptors < 2 * fresh.descriptors;
+  // An abuse's connections and memory take a while to go, and would hide a leak if they counted.
+  const isQuiet = ({ descriptors, memoryKiB }) =>
+    descriptors < 2 * fresh.descriptors &&
+    (options.sanitized || memoryKiB < fresh.memoryKiB + 8192);
   const warm = await steady(() => site.holdings(), isQuiet);
   if (options.plant === "descriptor") await leaveConnectionOpen(install);
   await run(0.6);
