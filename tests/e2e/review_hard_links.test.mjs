@@ -3,6 +3,7 @@ import assert from "node:assert/strict";
 
 import { onHost } from "./support/images.mjs";
 import { asEachUser } from "./support/install.mjs";
+import { connect } from "./support/mcp.mjs";
 import { carrel, changes, inSandbox, makeCopy, makeFolder, tree } from "./support/review.mjs";
 
 // Prints the names of each file that has several.
@@ -59,6 +60,62 @@ asEachUser("hard links in a review mount", (test) => {
     const { stderr } = await install.run(["apply", "c"]);
     assert.match(stderr, /separate files: 'b'\n/);
     assert.equal(await onHost(install, "tail -qn1 repo/a repo/b"), "mine\n9\n");
+  });
+
+  for (const [name, script] of [
+    ["an append", "echo more >>a"],
+    ["a rewrite of a name in a folder", "cd d/e; echo new >c"],
+    ["a write through a symbolic link", "echo more >>to_a"],
+    ["a write through a descriptor's path", "exec 3<a; echo more >>/dev/fd/3"],
+    ["a truncation", `perl -e 'truncate "a", 2 or die'`],
+    ["a change of mode", "chmod 700 d/b"],
+    ["a change of time, and a write", "touch -h d/b; echo more >>a"],
+    ["a rename, and a write", "mv a z; echo more >>d/b"],
+    ["a rename of their folder, and a write", "mv d m; echo more >>a; echo too >>m/y"],
+    ["a further link, and a write", "ln a z; echo more >>z"],
+    ["a removal, and a write", "rm d/b; echo more >>a"],
+    ["a replacement of one name", "sed -i s/1/one/ a; echo more >>d/b"],
+    ["writes to several files", "echo more | tee -a a x >>d/b"],
+    ["a write to a large file", "echo more >>big"],
+  ]) {
+    test(`of the host's act as in a copy after ${name}`, async (install) => {
+      const large = script.includes("big") ? "truncate -s 40M big; ln big d/big" : "";
+      await makeFolder(
+        install,
+        `mkdir -p d/e; seq 9 | tee a >x; ln a d/b; ln a d/e/c; ln x d/y; ln -s a to_a; ${large}`,
+      );
+      await makeCopy(install, ":");
+      const before = tree(install);
+      const state = `(${script}); find . -type f -printf '%m ' -exec cksum {} ';' | sort; ${LINKS}`;
+      assert.equal(await inSandbox(install, state), await onHost(install, `cd copy; ${state}`));
+      assert.deepEqual(tree(install), before);
+      await carrel(install, "apply", "c");
+      assert.deepEqual(tree(install), tree(install, "copy"));
+      if (!script.startsWith("sed"))
+        assert.equal(await linksOnHost(install), await linksOnHost(install, "copy"));
+    });
+  }
+
+  test("stay linked after a discard, a host's edit and a host's new link", async (install) => {
+    await makeFolder(install, "echo 1 | tee a >x; ln a b; mkdir d");
+    await inSandbox(install, "echo dropped >>a");
+    await carrel(install, "discard", "c");
+    assert.equal(await inSandbox(install, "echo 2 >>b; cat a"), "1\n2\n");
+    await carrel(install, "apply", "c");
+    await onHost(install, "cd repo; echo 3 >>a; ln x d/y");
+    assert.equal(
+      await inSandbox(install, "echo 4 | tee -a a >>x; cat b d/y"),
+      "1\n2\n3\n4\n1\n4\n",
+    );
+  });
+
+  test("of the host's stay linked for root, and for a model's file tools", async (install) => {
+    await makeFolder(install, "echo 1 | tee a >x; ln a b; ln x y");
+    assert.equal(await inSandbox(install, "sudo sh -c 'echo 2 >>a'; cat b"), "1\n2\n");
+    const mcp = await connect(install, ["-c", "c"]);
+    await mcp.call("write_file", { path: "x", content: "3\n" });
+    await mcp.close();
+    assert.equal(await inSandbox(install, "cat y"), "3\n");
   });
 
   test("of the host's lead no write outside, and apply names them", async (install) => {

@@ -23,11 +23,6 @@ bool is_foreign(const std::string& path, Owner own) {
          ::fstatfs(file->get(), &mount) == 0 && mount.f_type == OVERLAYFS_SUPER_MAGIC;
 }
 
-bool changes_the_file_itself(Act act) {
-  return act == Act::write || act == Act::write_or_create || act == Act::change ||
-         act == Act::move_away || act == Act::link_to;
-}
-
 Result<> replace_with_copy(const std::string& path) {
   if (const Result<std::string> target = read_link(AT_FDCWD, path)) {
     if (::unlink(path.c_str()) == 0 && ::symlink(target->c_str(), path.c_str()) == 0) return {};

@@ -8,7 +8,6 @@
 namespace carrel::guest {
 
 bool is_foreign(const std::string& path, Owner own);
-bool changes_the_file_itself(Act act);
 Result<> replace_with_copy(const std::string& path);
 
 // Copies the foreign files that the call is about to change in the mounts' overlays.

@@ -22,9 +22,8 @@ int set_times(int parent, const std::string& name, const struct stat& status) {
   return ::utimensat(parent, name.c_str(), times.data(), AT_SYMLINK_NOFOLLOW) == 0 ? 0 : errno;
 }
 
-// Copies an entry into the upper layer, and describes it as it is there.
+// Copies the entry that `status` describes into the upper layer, and describes it as it is there.
 int copy_up(int parent, const std::string& name, struct stat& status) {
-  if (::fstatat(parent, name.c_str(), &status, AT_SYMLINK_NOFOLLOW) != 0) return errno;
   // Any change of an entry's times makes the kernel copy it.
   const int error = set_times(parent, name, status);
   const bool is_refused = error == EOVERFLOW || error == EPERM || error == EACCES;
@@ -60,9 +59,11 @@ int replace(int parent, const std::string& name, const std::string& spare,
   return error;
 }
 
-int rebuild(int parent, const std::string& path) {
+int rebuild(int parent, const std::string& path, const LinkedFileCopier& copy_linked) {
   const std::string name = name_of(path);
   struct stat status{};
+  if (::fstatat(parent, name.c_str(), &status, AT_SYMLINK_NOFOLLOW) != 0) return errno;
+  if (copy_linked && S_ISREG(status.st_mode) && status.st_nlink > 1) copy_linked(path);
   if (const int error = copy_up(parent, name, status)) return error;
   // Overlayfs gives a folder that is in several layers a link count of 1.
   if (!S_ISDIR(status.st_mode) || status.st_nlink != 1) return 0;
@@ -78,7 +79,8 @@ int rebuild(int parent, const std::string& path) {
   // All the copying comes first, so that the folder is incomplete only for a moment.
   for (const std::string& inner :
        list_directory(folder.get()).value_or(std::vector<std::string>())) {
-    if (const int error = rebuild(folder.get(), concat(path, "/", inner))) return error;
+    if (const int error = rebuild(folder.get(), concat(path, "/", inner), copy_linked))
+      return error;
   }
   return with_spare_name(
       path, [&](const std::string& spare) { return replace(parent, name, spare, status); });
@@ -86,9 +88,9 @@ int rebuild(int parent, const std::string& path) {
 
 }  // namespace
 
-int make_movable(const std::string& path) {
+int make_movable(const std::string& path, const LinkedFileCopier& copy_linked) {
   const Result<Fd> parent = open_path(parent_of(path), O_PATH | O_DIRECTORY);
-  return parent ? rebuild(parent->get(), path) : ENOENT;
+  return parent ? rebuild(parent->get(), path, copy_linked) : ENOENT;
 }
 
 }  // namespace carrel::guest

@@ -101,6 +101,14 @@ bool is_plainly_free(std::span<const Zone> zones, const std::string& spelled) {
   return found || errno == ENOENT;
 }
 
+int number_of_folder(const WaitingCall& waiting, int index) {
+  return index >= 0 ? static_cast<int>(waiting.argument(index)) : AT_FDCWD;
+}
+
+std::string link_to_folder(const WaitingCall& waiting, int number) {
+  return concat("/proc/", waiting.thread(), number == AT_FDCWD ? "/cwd" : concat("/fd/", number));
+}
+
 }  // namespace
 
 std::optional<Place> resolve_for(pid_t thread, const std::string& path, bool follows,
@@ -131,10 +139,8 @@ std::optional<PathArgument> first_argument(const WaitingCall& waiting, const Pat
 }
 
 std::string folder_of(const WaitingCall& waiting, int index) {
-  const int number = index >= 0 ? static_cast<int>(waiting.argument(index)) : AT_FDCWD;
-  const auto link = read_link(
-      AT_FDCWD,
-      concat("/proc/", waiting.thread(), number == AT_FDCWD ? "/cwd" : concat("/fd/", number)));
+  const int number = number_of_folder(waiting, index);
+  const auto link = read_link(AT_FDCWD, link_to_folder(waiting, number));
   if (link || number == AT_FDCWD) return link.value_or("");
   // With a single host id, the guest cannot read /proc/PID/fd of a process that is not dumpable.
   const Fd copy = waiting.copy_descriptor(index);
@@ -153,13 +159,19 @@ std::optional<Place> place_of(const WaitingCall& waiting, const PathArgument& ar
   return Walk(waiting.thread()).to(*path, argument.follows, start);
 }
 
-bool is_plainly_no_folder(const WaitingCall& waiting, const PathArgument& argument) {
+std::optional<struct stat> quick_stat(const WaitingCall& waiting, const PathArgument& argument) {
   const std::string path = waiting.read_path(argument.path).value_or("");
+  // These would lead to the guest's own descriptors.
+  if (path.starts_with("/proc/") || path.starts_with("/dev/fd/")) return std::nullopt;
+  const std::string start =
+      path.starts_with('/') ? concat("/proc/", waiting.thread(), "/root")
+                            : link_to_folder(waiting, number_of_folder(waiting, argument.folder));
   struct stat status{};
-  if (!path.starts_with('/')) return false;
-  return ::lstat(concat("/proc/", waiting.thread(), "/root", path).c_str(), &status) == 0
-             ? S_ISREG(status.st_mode)
-             : errno == ENOENT && !path.starts_with("/proc/");
+  if (::fstatat(AT_FDCWD, concat(start, "/", path).c_str(), &status,
+                argument.follows ? 0 : AT_SYMLINK_NOFOLLOW) != 0 &&
+      errno != ENOENT)
+    return std::nullopt;
+  return status;
 }
 
 }  // namespace carrel::guest

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <sys/stat.h>
+
 #include "programs/guest/waiting_call.h"
 #include "programs/guest/watched_calls.h"
 
@@ -21,7 +23,8 @@ std::optional<Place> place_of(const WaitingCall& waiting, const PathArgument& ar
                               std::span<const Zone> zones);
 
 // Takes one system call where place_of() takes one for each part of the path. It may be misled, so
-// no rule of access depends on it.
-bool is_plainly_no_folder(const WaitingCall& waiting, const PathArgument& argument);
+// no rule of access depends on it. A missing file has the mode 0. Returns nullopt if it cannot
+// tell.
+std::optional<struct stat> quick_stat(const WaitingCall& waiting, const PathArgument& argument);
 
 }  // namespace carrel::guest

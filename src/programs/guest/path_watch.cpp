@@ -76,7 +76,7 @@ void PathWatch::adopt(const std::vector<Zone>& zones) {
 }
 
 void PathWatch::allow_rename(const WaitingCall& waiting, const PathArgument& to,
-                             const Place& place) const {
+                             const Place& place) {
   const Zone* zone = zone_at(zones_, place.path);
   if (place.holds != Holds::folder || (zone != nullptr && !zone->is_overlay))
     return waiting.let_through();
@@ -84,7 +84,8 @@ void PathWatch::allow_rename(const WaitingCall& waiting, const PathArgument& to,
   if (!destination || !is_rename_within_overlay(waiting.thread(), place.path, destination->path))
     return waiting.let_through();
   waiting.answer_in_child([&] {
-    const int error = make_movable(place.path);
+    const int error = make_movable(
+        place.path, [this](const std::string& file) { linked_files_.copy_up(zones_, file); });
     // After any other failure the kernel says EXDEV, on which programs fall back on a copy.
     error == ENOSPC || error == EDQUOT ? void(waiting.finish(error)) : waiting.let_through();
   });
@@ -157,14 +158,21 @@ bool PathWatch::answer_set_id(const WaitingCall& waiting) {
   return true;
 }
 
+bool PathWatch::needs_no_look(const WaitingCall& waiting, const PathArgument& first) const {
+  if (first.act == Act::link_to) return false;
+  if (first.act != Act::move_away) return needs_ == Watching::renames;
+  const std::optional<struct stat> seen =
+      zones_.empty() ? quick_stat(waiting, first) : std::nullopt;
+  return seen && !S_ISDIR(seen->st_mode);
+}
+
 void PathWatch::consider(const WaitingCall& waiting) {
   if (answer_set_id(waiting)) return;
   const PathCall* call = find_path_call(waiting.number());
   const bool is_rename = call != nullptr && call->first.act == Act::move_away;
   if (is_rename) hard_links_.note_rename(waiting, *call);
   const bool may_clone = is_rename && hard_links_.is_start_of_clone(waiting, call->first);
-  if (call != nullptr && zones_.empty() && call->first.act != Act::link_to && !may_clone &&
-      (!is_rename || is_plainly_no_folder(waiting, call->first)))
+  if (call != nullptr && !may_clone && needs_no_look(waiting, call->first))
     return waiting.let_through();
   const auto argument = call != nullptr ? first_argument(waiting, *call) : std::nullopt;
   // The second path matters only if the first exists, so the first must be resolved without the

@@ -4,6 +4,7 @@
 
 #include "model/environment/accounts.h"
 #include "programs/guest/hard_links.h"
+#include "programs/guest/linked_files.h"
 #include "programs/guest/waiting_call.h"
 #include "programs/guest/watched_calls.h"
 #include "protocol/notes.h"
@@ -16,7 +17,8 @@ namespace carrel::guest {
 // mounted on such a path.
 class PathWatch {
  public:
-  PathWatch(wire::Session& session, Owner user) : session_(session), user_(user) {}
+  PathWatch(wire::Session& session, LinkedFiles& linked_files, Owner user)
+      : session_(session), linked_files_(linked_files), user_(user) {}
 
   void adopt(const std::vector<Zone>& zones);
   const std::vector<Zone>& zones() const { return zones_; }
@@ -32,13 +34,16 @@ class PathWatch {
   std::string as_target(std::string path) const;
   // Notifies the daemon if a guarded path exists but has no mount on it yet.
   void check_guards();
-  void allow_rename(const WaitingCall& waiting, const PathArgument& to, const Place& place) const;
+  // Whether the call can be let through without resolving its paths.
+  bool needs_no_look(const WaitingCall& waiting, const PathArgument& first) const;
+  void allow_rename(const WaitingCall& waiting, const PathArgument& to, const Place& place);
   // Returns false unless the call sets a set-id bit, and a mount refuses those.
   bool answer_set_id(const WaitingCall& waiting);
   void deny_special_file(const WaitingCall& waiting, const std::string& path, int error);
   void make_for_overlay(const WaitingCall& waiting, const std::string& path);
 
   wire::Session& session_;
+  LinkedFiles& linked_files_;
   Owner user_;
   HardLinks hard_links_;
   // The zones, with symlinks in their paths resolved.

@@ -87,9 +87,11 @@ Result<> SyscallMonitor::watch_child(uint32_t call, bool is_command, bool is_roo
       !confinement_.root_namespace() && std::ranges::count(zones, false, &Zone::is_overlay) > 0;
   const bool sees_writes = std::ranges::any_of(zones, &Zone::has_foreign_files) ||
                            (helps_root && (confinement_.setup().mirrors_usr || maps_one_owner));
-  const Fd listener =
-      watch_own_calls(std::max(paths_.needs(), sees_writes ? Watching::writes : Watching::renames),
-                      is_command && refuses_set_id, helps_root && confinement_.root_namespace());
+  const Watching least = sees_writes   ? Watching::writes
+                         : has_overlay ? Watching::changes
+                                       : Watching::renames;
+  const Fd listener = watch_own_calls(std::max(paths_.needs(), least), is_command && refuses_set_id,
+                                      helps_root && confinement_.root_namespace());
   // A process can have only one seccomp listener, and some container runtimes have already
   // installed it. A sandbox with no path or host rules can do without: its denials only lack the
   // addresses.
@@ -125,6 +127,7 @@ bool SyscallMonitor::take_listener() {
   // SECCOMP_IOCTL_NOTIF_SET_FLAGS with SYNC_WAKE_UP. From Linux 6.6 on, it makes the calling
   // process and the guest take turns on one CPU, which is much quicker.
   ::ioctl(received[0].get(), SECCOMP_IOW(4, uint64_t), 1UL);
+  linked_files_.forget_names();
   listeners_.push_back(
       std::make_shared<Listener>(std::move(received[0]), origin.call, origin.is_root));
   return true;
@@ -160,10 +163,15 @@ void SyscallMonitor::answer(const WaitingCall& waiting) {
   } else if (number == SYS_clone || number == SYS_unshare) {
     refused_namespaces_.push_back(waiting.call());
     waiting.finish(EPERM);
-  } else if (!waiting.is_root() || !emulate(waiting)) {
-    copy_foreign_files(waiting, paths_.zones(), confinement_.ids_of(User::user));
-    paths_.consider(waiting);
+  } else {
+    linked_files_.prepare(waiting, paths_.zones(), [&] { answer_file_call(waiting); });
   }
+}
+
+void SyscallMonitor::answer_file_call(const WaitingCall& waiting) {
+  if (waiting.is_root() && emulate(waiting)) return;
+  copy_foreign_files(waiting, paths_.zones(), confinement_.ids_of(User::user));
+  paths_.consider(waiting);
 }
 
 void SyscallMonitor::advance(const Watches& watches) {

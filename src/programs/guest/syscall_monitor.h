@@ -40,6 +40,7 @@ class SyscallMonitor {
  private:
   void adopt(wire::Rules rules);
   void answer(const WaitingCall& waiting);
+  void answer_file_call(const WaitingCall& waiting);
   bool emulate(const WaitingCall& waiting);
   void take_listeners();
   bool take_listener();
@@ -56,7 +57,8 @@ class SyscallMonitor {
   Resolver resolver_;
   LeaseWatchdog lease_watchdog_;
   Dialler dialler_{session_, resolver_};
-  PathWatch paths_{session_, confinement_.ids_of(User::user)};
+  LinkedFiles linked_files_;
+  PathWatch paths_{session_, linked_files_, confinement_.ids_of(User::user)};
   NewFiles new_files_{confinement_.setup().is_build && confinement_.setup().user.id != 0};
   UsrWatch usr_{session_, confinement_.ids_of(User::user)};
   std::vector<uint32_t> refused_namespaces_;

@@ -38,12 +38,15 @@ bool WaitingCall::write_memory(uint64_t address, const void* bytes, size_t size)
 }
 
 std::optional<std::string> WaitingCall::read_path(int index) const {
+  if (index == read_index_) return read_path_;
   std::array<char, PATH_MAX> buffer;
   // A short read is tried first, because most paths are short and each page read costs time.
   for (const size_t size : {size_t{256}, buffer.size()}) {
     const std::string_view got(buffer.data(), read_memory(argument(index), {buffer.data(), size}));
-    if (const size_t end = got.find('\0'); end != std::string_view::npos)
-      return std::string(got.substr(0, end));
+    if (const size_t end = got.find('\0'); end != std::string_view::npos) {
+      read_index_ = index;
+      return read_path_ = got.substr(0, end);
+    }
   }
   return std::nullopt;
 }

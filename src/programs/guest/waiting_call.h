@@ -60,6 +60,9 @@ class WaitingCall {
 
   std::shared_ptr<Listener> listener_;
   seccomp_notif request_{};
+  // The last path that was read, since several parts of the guest look at the same one.
+  mutable int read_index_ = -1;
+  mutable std::string read_path_;
 };
 
 }  // namespace carrel::guest

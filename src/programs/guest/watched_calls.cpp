@@ -95,6 +95,16 @@ class Program {
     add(BPF_RET | BPF_K, SECCOMP_RET_ALLOW);
   }
 
+  // Notifies of an open whose flags include one of `wanted`, and none of `unwanted`.
+  void notify_of_open(const PathCall& call, uint32_t wanted, uint32_t unwanted) {
+    add(BPF_JMP | BPF_JEQ | BPF_K, static_cast<uint32_t>(call.number), 0, 5);
+    load_argument(call.open_flags);
+    add(BPF_JMP | BPF_JSET | BPF_K, unwanted, 2, 0);
+    add(BPF_JMP | BPF_JSET | BPF_K, wanted, 0, 1);
+    add(BPF_RET | BPF_K, SECCOMP_RET_USER_NOTIF);
+    add(BPF_RET | BPF_K, SECCOMP_RET_ALLOW);
+  }
+
   // Gives `action` to a call whose mode has a set-id bit. Any other goes on to the later rules. An
   // open has a mode only if it creates a file.
   void on_set_id(long number, int mode, uint32_t action, int open_flags = -1) {
@@ -159,7 +169,33 @@ void watch_set_id(Program& program) {
   program.refuse(SYS_openat2, ENOSYS);
 }
 
+// With `emulates_ids`, NewFiles needs each call that makes a file or a folder.
+void watch_path_call(Program& program, const PathCall& call, Watching what, bool emulates_ids) {
+  const Act act = call.first.act;
+  const bool is_open = call.open_flags >= 0;
+  if (is_open && call.number != SYS_openat2 && what != Watching::reads_too) {
+    const bool sees_new_files = emulates_ids || what == Watching::writes;
+    const uint32_t flags = (what >= Watching::changes ? O_WRONLY | O_RDWR | O_TRUNC : 0) |
+                           (sees_new_files ? O_CREAT : 0);
+    if (flags != 0) program.notify_of_open(call, flags, sees_new_files ? 0 : O_EXCL);
+    return;
+  }
+  const bool is_watched =
+      what >= Watching::writes || act == Act::move_away || act == Act::link_to ||
+      (what == Watching::changes && changes_the_file_itself(act)) ||
+      (emulates_ids && (is_open || act == Act::make_folder || act == Act::write_or_create));
+  if (!is_watched) return;
+  // With a null path, utimensat acts on a file that is already open.
+  call.number == SYS_utimensat ? program.notify_if(call.number, 1, UINT32_MAX)
+                               : program.notify_of(call.number);
+}
+
 }  // namespace
+
+bool changes_the_file_itself(Act act) {
+  return act == Act::write || act == Act::write_or_create || act == Act::change ||
+         act == Act::move_away || act == Act::link_to;
+}
 
 const ModeCall* find_mode_call(long number) {
   const auto* found = std::ranges::find(kModeCalls, number, &ModeCall::number);
@@ -183,7 +219,7 @@ Fd watch_own_calls(Watching what, bool watches_set_id, bool emulates_ids) {
     // Every program reads RLIMIT_STACK as it starts, which has a lower number.
     program.notify_if(SYS_prlimit64, 1, RLIMIT_RSS, BPF_JGE);
     program.notify_if(SYS_setrlimit, 0, RLIMIT_RSS, BPF_JGE);
-  } else if (what != Watching::renames) {
+  } else if (what >= Watching::writes) {
     program.notify_of(SYS_fchown);
   }
   program.notify_if(SYS_clone, 0, CLONE_NEWUSER);
@@ -192,26 +228,7 @@ Fd watch_own_calls(Watching what, bool watches_set_id, bool emulates_ids) {
   program.notify_of(SYS_fallocate);
   // Only a sendto() with a nonzero address length is watched, which leaves out plain send().
   program.notify_if(SYS_sendto, 5, UINT32_MAX);
-  for (const PathCall& call : kPathCalls) {
-    if (what == Watching::renames && call.first.act != Act::move_away &&
-        call.first.act != Act::link_to) {
-      if (!emulates_ids) continue;
-      // NewFiles needs these.
-      if (call.open_flags >= 0 && call.number != SYS_openat2) {
-        program.notify_if(call.number, call.open_flags, O_CREAT);
-      } else if (call.open_flags >= 0 || call.first.act == Act::make_folder ||
-                 call.first.act == Act::write_or_create) {
-        program.notify_of(call.number);
-      }
-    } else if (call.open_flags >= 0 && call.number != SYS_openat2 && what == Watching::writes) {
-      program.notify_if(call.number, call.open_flags, O_WRONLY | O_RDWR | O_CREAT | O_TRUNC);
-    } else if (call.number == SYS_utimensat) {
-      // With a null path, utimensat acts on a file that is already open.
-      program.notify_if(call.number, 1, UINT32_MAX);
-    } else {
-      program.notify_of(call.number);
-    }
-  }
+  for (const PathCall& call : kPathCalls) watch_path_call(program, call, what, emulates_ids);
   return program.load();
 }
 

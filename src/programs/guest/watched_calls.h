@@ -32,6 +32,7 @@ struct PathCall {
 };
 
 const PathCall* find_path_call(long number);
+bool changes_the_file_itself(Act act);
 
 // A system call that gives an existing file a mode.
 struct ModeCall {
@@ -44,8 +45,9 @@ struct ModeCall {
 
 const ModeCall* find_mode_call(long number);
 
-// Each includes those before it, and the network. Hard links count as renames.
-enum class Watching : uint8_t { renames, writes, reads_too };
+// Each includes those before it, and the network. Hard links count as renames. `changes` are the
+// writes that may concern a file that exists.
+enum class Watching : uint8_t { renames, changes, writes, reads_too };
 
 // Installs the filter on the calling process, which must be single-threaded. Returns the listener,
 // or an empty Fd with errno set.
