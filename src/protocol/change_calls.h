@@ -71,14 +71,18 @@ struct ChangeReport {
   std::string commit;
   // The sandbox has changes, or commits, that the host does not have.
   bool has_unapplied_files = false;
-  // The sandbox has made a file in the place of a hidden one, which no apply brings.
-  bool has_own_secret_files = false;
   bool has_unapplied_commits = false;
+  // The remarks name further work that the host lacks, such as a tag or a worktree's files.
+  bool has_other_work = false;
   std::vector<std::string> remarks;
   // A carry has left a git folder alone, because git was at work in it.
   bool is_deferred = false;
-  CARREL_FIELDS(changes, left, patch, commit, has_unapplied_files, has_own_secret_files,
-                has_unapplied_commits, remarks, is_deferred)
+  CARREL_FIELDS(changes, left, patch, commit, has_unapplied_files, has_unapplied_commits,
+                has_other_work, remarks, is_deferred)
+
+  bool has_unapplied_work() const {
+    return has_unapplied_files || has_unapplied_commits || has_other_work;
+  }
 };
 
 // Answered with a GitSurvey. The mount's source has its symbolic links resolved.

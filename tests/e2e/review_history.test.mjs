@@ -91,7 +91,8 @@ asOrdinaryUser("a review mount and the host's history", (test) => {
       install,
       `git clone -q . ~/far; (cd ~/far; ${ASIDE}; git tag -am 1 v1); git fetch -q --tags ~/far`,
     );
-    assert.doesNotMatch((await carrel(install, "diff", "c")).stderr, /commits/);
+    assert.doesNotMatch((await carrel(install, "diff", "c")).stderr, /commits|tags/);
+    assertRefused(await install.run(["apply", "c", "--branch", "w"]), 1, "conflict");
     await inSandbox(install, "git commit -q --allow-empty -m own");
     assert.match((await carrel(install, "discard", "c")).stderr, /commits were discarded too/);
   });
@@ -251,13 +252,9 @@ asOrdinaryUser("a review mount and the host's history", (test) => {
       "git branch stash; echo kept >a; git stash -q",
       "w-stash_",
     ],
-    ["a commit with only a tag", `${ASIDE}; git tag v1; git switch -q main`, "w-tag-v1"],
-    ["one with an annotated tag", `${ASIDE}; git tag -am 1 v/1; git switch -q main`, "w-tag-v/1"],
-    [
-      "one with a packed tag",
-      `${ASIDE}; git tag -am 1 v1; git switch -q main; git gc -q`,
-      "w-tag-v1",
-    ],
+    ["a commit with only a tag", `${ASIDE}; git tag v1; git switch -q main`, "v1"],
+    ["one with an annotated tag", `${ASIDE}; git tag -am 1 v/1; git switch -q main`, "v/1"],
+    ["one with a packed tag", `${ASIDE}; git tag -am 1 v1; git switch -q main; git gc -q`, "v1"],
     [
       "a rebase's autostash",
       `git switch -qc f; echo f >lib/l; git commit -qam f; git switch -q main; echo m >lib/l
@@ -265,14 +262,14 @@ asOrdinaryUser("a review mount and the host's history", (test) => {
       "w-autostash",
     ],
   ]) {
-    test(`${what} holds rm back until it is on a branch`, async (install) => {
+    test(`${what} holds rm back until the host has it`, async (install) => {
       await makeRepository(install);
       await inSandbox(install, script);
       assertRefused(
         await install.run(["rm", "c"]),
         1,
         "unapplied_changes",
-        /'c' has (commits|changes)/,
+        /'c' has (commits|changes|work)/,
       );
       await carrel(install, "apply", "c", "--branch", "w");
       assert.equal(await inRepo(install, `git show ${branch}:a`), "kept\n");

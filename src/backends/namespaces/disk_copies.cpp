@@ -117,7 +117,7 @@ Task<Result<>> Disks::convert(std::string disk, std::optional<uint64_t> limit) {
   const AtExit discard_it([&] { discard_draft(draft); });
   const wire::ChangesCall list;
   CARREL_CO_TRY(const wire::ChangeReport review, co_await on_changes(disk, list));
-  if (review.has_unapplied_files || review.has_unapplied_commits)
+  if (review.has_unapplied_work())
     co_return fail(Code::unapplied_changes,
                    "limits.disk cannot hold for the changes of an earlier review mount",
                    "first use `carrel apply` or `carrel discard`");

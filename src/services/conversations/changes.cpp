@@ -18,7 +18,7 @@ Task<Result<Changes::Access>> Changes::open(Who who, std::string id,
   // The changes in a mount that has since been replaced can still be applied.
   if (!has_mount(boundary.mounts, MountMode::review)) {
     const Result<wire::ChangeReport> earlier = co_await perform(&access, Action::list);
-    if (earlier && earlier->changes.empty() && !earlier->has_unapplied_commits)
+    if (earlier && earlier->changes.empty() && !earlier->has_unapplied_work())
       co_return fail(Code::conflict,
                      concat("the conversation ", quote(id), " has no review mount",
                             has_mount(boundary.mounts, MountMode::rw)

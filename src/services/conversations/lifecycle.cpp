@@ -244,9 +244,7 @@ Task<Result<>> Lifecycle::check_all_is_applied(const ConversationLock* lock) {
   call.conversation = lock->key().id;
   Result<wire::ChangeReport> report = co_await deps_.disks.on_changes(lock->row()->disk, call);
   if (!is_here) report = std::unexpected(is_here.error());
-  if (report && !report->has_unapplied_files && !report->has_unapplied_commits &&
-      !report->has_own_secret_files)
-    co_return Result<>();
+  if (report && !report->has_unapplied_work()) co_return Result<>();
   const std::string id = typed_word(lock->key().id);
   co_return fail(
       Code::unapplied_changes,
@@ -255,7 +253,7 @@ Task<Result<>> Lifecycle::check_all_is_applied(const ConversationLock* lock) {
              : report->has_unapplied_files   ? concat(" has changes that are not applied: ",
                                                       count_changes(summarize(report->changes, 0)))
              : report->has_unapplied_commits ? " has commits that the host's repository lacks"
-                                             : " has a file that the host lacks"),
+                                             : " has work that the host lacks"),
       report && !report->has_unapplied_files
           ? concat("nothing was deleted; ", join(report->remarks, "; "), "; --force gives them up")
           : concat("nothing was deleted; see `carrel diff ", id, "`, keep them with `carrel apply ",

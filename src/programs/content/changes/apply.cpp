@@ -78,8 +78,7 @@ class SourcePlan {
     if (::mkdirat(overlay_.host(), journal.staging.c_str(), 0700) != 0)
       return fail_errno("write in", journal.source);
     const Fd staging = overlays::open_folder(overlay_.host(), journal.staging);
-    LinkStager links(mount_, staging.get());
-    links.note_replaced(journal);
+    LinkStager links(mount_, journal, staging.get());
     for (size_t i = 0; i < journal.steps.size(); ++i) {
       SourceJournal::Step& step = journal.steps[i];
       if (step.kind != SourceJournal::Step::Kind::put_in) continue;

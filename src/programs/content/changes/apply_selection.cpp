@@ -2,8 +2,9 @@
 #include "lib/base/text.h"
 #include "overlays/branch_records.h"
 #include "programs/content/changes/apply.h"
+#include "programs/content/changes/branch.h"
 #include "programs/content/changes/checkpoints.h"
-#include "programs/content/changes/review.h"
+#include "programs/content/changes/other_work.h"
 #include "programs/content/changes/upper_layer.h"
 #include "programs/content/file_view.h"
 #include "programs/content/privileges.h"
@@ -31,6 +32,12 @@ void note_left_git_entries(Review& review, const MountChanges& mount) {
                                              quote(folder),
                                              " is a plain folder, and no repository or submodule"));
   }
+}
+
+bool has_files_or_commits(const MountChanges& mount,
+                          const std::optional<SandboxRepository>& repository) {
+  return !hash_of_changes(mount).empty() ||
+         (repository && (!repository->new_tips().empty() || repository->has_submodule_commits()));
 }
 
 }  // namespace
@@ -62,7 +69,7 @@ Result<> apply_selection(Review& review) {
                                            first_names(applied.separated_links)));
   for (const MountChanges& mount : review.mounts) {
     const auto repository = SandboxRepository::of(mount, review.outside);
-    note_inner_commits(review, mount, repository);
+    note_other_work(review, mount, repository);
     if (review.call.action == Action::apply)
       std::ignore = forget_branched_files(mount.overlay, paths_of(review.report.changes, mount));
     if (!repository || repository->new_tips().empty() || review.call.action != Action::apply)
@@ -81,8 +88,8 @@ Result<> make_branches(Review& review) {
   std::vector<Fd> scratches;
   for (const MountChanges& mount : review.mounts) {
     const auto repository = SandboxRepository::of(mount, review.outside);
-    if (hash_of_changes(mount).empty() &&
-        (!repository || (repository->new_tips().empty() && !repository->has_submodule_commits())))
+    if (!has_files_or_commits(mount, repository) &&
+        (!repository || find_new_tags(*repository).empty()))
       continue;
     if (!repository)
       return fail(Code::invalid_request,
@@ -102,16 +109,16 @@ Result<> make_branches(Review& review) {
     wanted.emplace_back(&mount, *repository);
     writable.push_back(repository->location().common_folder);
   }
-  if (wanted.empty())
-    return fail(Code::conflict, "there are no changes and no new commits to put on a branch",
-                "`carrel diff --stat` counts the ignored files");
   CARREL_CHECK(content::confine_writes(writable));
   CARREL_CHECK(content::drop_privileges(content::Reach::files));
   for (size_t i = 0; i < wanted.size(); ++i) {
     const auto& [mount, repository] = wanted[i];
-    CARREL_CHECK(make_branch(
-        {*mount, repository, review.call, review.work.draft(concat("objects-", i)), scratches[i]},
-        review.report));
+    BranchRequest request{*mount, repository, review.call, nullptr, find_new_tags(repository)};
+    CARREL_TRY(request.with_objects, repository.open_with_objects(
+                                         review.work.draft(concat("objects-", i)), scratches[i]));
+    CARREL_CHECK(keep_own_tags(request.tags, repository, request.with_objects.get()));
+    if (request.tags.empty() && !has_files_or_commits(*mount, repository)) continue;
+    CARREL_CHECK(make_branch(request, review.report));
     const auto is_lost = [](const Change& left) {
       return !left.is_ignored && !left.path.ends_with('/');
     };
@@ -120,7 +127,11 @@ Result<> make_branches(Review& review) {
           overlays::write_own_file(mount->overlay.folder(), std::string(kBranchedMark),
                                    concat(hash_of_changes(*mount), " ", review.report.commit)));
     note_inner_commits(review, *mount, repository);
+    note_worktrees(review, *mount, repository, request.with_objects.get());
   }
+  if (review.report.commit.empty())
+    return fail(Code::conflict, "there are no changes and no new commits to put on a branch",
+                "`carrel diff --stat` counts the ignored files, and names other work");
   return {};
 }
 

@@ -1,4 +1,6 @@
 // `carrel apply --branch`.
+#include "programs/content/changes/branch.h"
+
 #include <ranges>
 #include <set>
 
@@ -6,7 +8,6 @@
 #include "lib/base/text.h"
 #include "model/plan/machine.h"
 #include "overlays/branch_records.h"
-#include "programs/content/changes/commits.h"
 #include "programs/content/changes/patch.h"
 #include "programs/content/git/file_versions.h"
 #include "programs/content/git/objects.h"
@@ -55,28 +56,24 @@ class BranchMaker {
     CARREL_CHECK(create_branch(request_.call.branch, tip));
     report_.commit = git::format_id(tip);
     CARREL_CHECK(add_branch_record(overlay_, report_.commit, changed_));
-    return add_further_branches();
+    CARREL_CHECK(add_further_branches());
+    return create_tags(request_.tags, repository_.get(), request_.call.branch, report_.remarks);
   }
 
  private:
   Result<> import_commits() {
     const SandboxRepository& sandbox = request_.repository;
-    CARREL_TRY(const auto repository, git::open_repository(sandbox.location()));
-    if (git_oid id{}; ::git_reference_name_to_id(&id, repository.get(), "HEAD") == 0)
+    git_repository* repository = request_.with_objects.get();
+    if (git_oid id{}; ::git_reference_name_to_id(&id, repository, "HEAD") == 0)
       head_ = host_head_ = id;
     if (!sandbox.head().empty()) head_ = git::parse_id(sandbox.head());
     new_tips_ = sandbox.new_tips();
-    if (new_tips_.empty()) return {};
-    CARREL_CHECK(
-        git::link_objects(*sandbox.overlay(), sandbox.git_folder(), request_.scratch_folder));
-    CARREL_TRY(const auto objects,
-               make<git::ObjectStore>(kMakeBranch, ::git_repository_odb, repository.get()));
-    CARREL_CHECK(
-        check(::git_odb_add_disk_alternate(objects.get(), request_.scratch.c_str()), kMakeBranch));
     std::vector<git_oid> tips;
-    tips.reserve(new_tips_.size());
+    tips.reserve(new_tips_.size() + request_.tags.size());
     for (const auto& [name, tip] : new_tips_) tips.push_back(git::parse_id(tip));
-    Result<> imported = git::import_history(repository.get(), tips);
+    for (const Tag& tag : request_.tags) tips.push_back(git::parse_id(tag.id));
+    if (tips.empty()) return {};
+    Result<> imported = git::import_history(repository, tips);
     if (!imported && !is_out_of_space(imported.error()))
       imported.error().hint =
           "if you have pruned a commit that the sandbox's commits rest on, apply without --branch";
@@ -202,7 +199,7 @@ class BranchMaker {
         paths_.insert(std::move(inner));
     }
     CARREL_TRY(const git::Tree theirs, git::tree_of(repository_.get(), other));
-    CARREL_TRY(const auto differing, paths_changed_between(other, tip));
+    CARREL_TRY(const auto differing, git::changed_paths(theirs.get(), tree_.get()));
     std::vector<std::string> uncommitted;
     for (const std::string& path : differing) {
       const std::string inner = path_in_mount(path, prefix_);
@@ -289,10 +286,7 @@ class BranchMaker {
                             [&](const std::string& each) { return is_within(in_sandbox, each); }))
       return {};
     const std::string name = overlays::child_path(prefix_, path);
-    git_index_entry entry{.mode = found.is_link()               ? GIT_FILEMODE_LINK
-                                  : (found.mode & S_IXUSR) != 0 ? GIT_FILEMODE_BLOB_EXECUTABLE
-                                                                : GIT_FILEMODE_BLOB,
-                          .path = name.c_str()};
+    git_index_entry entry{.mode = git::file_mode_for(found.mode), .path = name.c_str()};
     const char* filter = nullptr;
     ::git_attr_get(&filter, repository_.get(), 0, name.c_str(), "filter");
     if (::git_attr_value(filter) == GIT_ATTR_VALUE_STRING)

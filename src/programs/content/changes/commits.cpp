@@ -4,8 +4,8 @@
 #include "lib/base/text.h"
 #include "model/plan/machine.h"
 #include "overlays/git_files.h"
-#include "programs/content/changes/tips.h"
 #include "programs/content/git/file_versions.h"
+#include "programs/content/git/objects.h"
 
 namespace carrel::changes {
 namespace {
@@ -74,11 +74,9 @@ std::optional<SandboxRepository> SandboxRepository::of(const MountChanges& mount
 bool SandboxRepository::is_kept_by_host(const std::string& commit) const {
   const Result<git::Repository> repository = git::open_repository(location_);
   if (!repository) return false;
-  const auto walk = git::make<git::Walk>("", ::git_revwalk_new, repository->get());
   git_oid id = git::parse_id(commit);
-  return walk && ::git_revwalk_push(walk->get(), &id) == 0 &&
-         ::git_revwalk_hide_glob(walk->get(), "refs/*") == 0 &&
-         ::git_revwalk_next(&id, walk->get()) == GIT_ITEROVER;
+  const Result<git::Walk> walk = git::walk_commits_without_ref(repository->get(), {&id, 1});
+  return walk && ::git_revwalk_next(&id, walk->get()) == GIT_ITEROVER;
 }
 
 std::optional<std::string> SandboxRepository::written_index() const {
@@ -96,11 +94,27 @@ std::string SandboxRepository::head() const {
   return overlays::read_head(read, overlays::child_path(overlay_->mount().own_folder, "HEAD"));
 }
 
-std::map<std::string, std::string> SandboxRepository::new_tips() const {
+Result<git::Repository> SandboxRepository::open_with_objects(const std::string& path,
+                                                             const Fd& folder) const {
+  constexpr std::string_view kRead = "read the sandbox's git objects";
+  CARREL_TRY(git::Repository repository, git::open_repository(location_));
+  if (overlay_ == nullptr) return repository;
+  CARREL_CHECK(git::link_objects(*overlay_, git_folder_, folder));
+  CARREL_TRY(const auto objects,
+             git::make<git::ObjectStore>(kRead, ::git_repository_odb, repository.get()));
+  CARREL_CHECK(git::check(::git_odb_add_disk_alternate(objects.get(), path.c_str()), kRead));
+  return repository;
+}
+
+SandboxRefs SandboxRepository::refs() const {
+  return overlay_ != nullptr ? find_refs(*overlay_, git_folder_, head()) : SandboxRefs();
+}
+
+Tips SandboxRepository::new_tips() const {
   if (overlay_ == nullptr ||
       !overlay_->look_written(overlays::child_path(git_folder_, "objects")).is_folder())
     return {};
-  Tips tips = find_tips(*overlay_, git_folder_, head());
+  Tips tips = refs().tips;
   const auto objects = git::make<git::ObjectStore>("", ::git_odb_open,
                                                    (location_.common_folder + "/objects").c_str());
   std::erase_if(tips, [&](const auto& named) {

@@ -3,6 +3,7 @@
 #include <map>
 
 #include "programs/content/changes/differences.h"
+#include "programs/content/changes/tips.h"
 #include "programs/content/git/library.h"
 
 namespace carrel::changes {
@@ -25,8 +26,12 @@ class SandboxRepository {
   std::string head() const;
   // What the host had checked out when the sandbox got a HEAD of its own, or "".
   std::string pinned_commit() const;
-  // Those of find_tips() that the host lacks.
-  std::map<std::string, std::string> new_tips() const;
+  SandboxRefs refs() const;
+  // The tips among those that the host lacks.
+  Tips new_tips() const;
+  // Opens the host's repository so that it can read the sandbox's objects too. `folder` is an empty
+  // one to link them into, and `path` is its path.
+  Result<git::Repository> open_with_objects(const std::string& path, const Fd& folder) const;
   // Whether a ref of the host's leads to the commit.
   bool is_kept_by_host(const std::string& commit) const;
   // The bytes of the sandbox's index, unless it still has the host's.
@@ -48,17 +53,5 @@ std::string path_in_mount(const std::string& path, const std::string& prefix);
 // brings. `has_repository` says that the mount's own is the host's.
 std::vector<std::string> inner_repositories_with_commits(const MountChanges& mount,
                                                          bool has_repository);
-
-// Makes a branch of the sandbox's commits, and of one more for what it left uncommitted. `scratch`
-// is an empty folder. It must be open already, since confine_writes() must be in force.
-struct BranchRequest {
-  const MountChanges& mount;
-  const SandboxRepository& repository;
-  const wire::ChangesCall& call;
-  std::string scratch;
-  const Fd& scratch_folder;
-};
-Result<> check_branch_name(const SandboxRepository& repository, const std::string& name);
-Result<> make_branch(const BranchRequest& request, wire::ChangeReport& report);
 
 }  // namespace carrel::changes

@@ -30,8 +30,9 @@ std::optional<bool> has_step(const Version& version, const Version& older, const
   return merged ? std::optional(merged == version) : std::nullopt;
 }
 
-// Where an edit touches the step, the version is taken to come from whichever it is more like.
-bool lacks_step(const Version& version, const Version& older, const Version& newer) {
+// Whether `version` was made from `older` and not from `newer`. If its own edits overlap the change
+// between those two, it counts as made from the one with which it shares more words.
+bool is_made_from_older(const Version& version, const Version& older, const Version& newer) {
   if (const std::optional<bool> plainly = has_step(version, older, newer)) return !*plainly;
   return version && older &&
          git::count_changed_words(*older, *version) <
@@ -79,8 +80,8 @@ class HistoryComparer {
       const Version after = git::read_version(newer.get(), path);
       const Version base = each.is_contested ? read_base(mount_, each, kLargestBase)
                                              : version_of(read_theirs(mount_, each, kLargestBase));
-      each.reverts_commit =
-          has_step(base, before, after).value_or(true) && lacks_step(ours(each), before, after);
+      each.reverts_commit = has_step(base, before, after).value_or(true) &&
+                            is_made_from_older(ours(each), before, after);
     }
     return {};
   }

@@ -13,7 +13,7 @@ namespace carrel::changes {
 using overlays::Entry;
 using overlays::look;
 
-LinkStager::LinkStager(const MountChanges& mount, int staging)
+LinkStager::LinkStager(const MountChanges& mount, const SourceJournal& journal, int staging)
     : overlay_(mount.overlay), staging_(staging) {
   for (const Difference& each : mount.differences) {
     if (!each.is_hard_link) continue;
@@ -23,6 +23,7 @@ LinkStager::LinkStager(const MountChanges& mount, int staging)
       names_[each.ours.inode].unchanged.push_back(&each);
     }
   }
+  note_replaced(journal);
 }
 
 void LinkStager::note_replaced(const SourceJournal& journal) {
@@ -51,9 +52,8 @@ bool LinkStager::link(const std::string& path, const std::string& name,
     const auto [staged, is_first] =
         staged_.try_emplace({each.ours.inode, each.ignored_part.has_value(), version}, name);
     const auto link_to = [&](const Difference* other) { return link_to_host(each, *other, name); };
-    is_linked = is_first
-                    ? version.empty() && std::ranges::any_of(names.unchanged, link_to)
-                    : ::linkat(staging_, staged->second.c_str(), staging_, name.c_str(), 0) == 0;
+    is_linked = is_first ? version.empty() && std::ranges::any_of(names.unchanged, link_to)
+                         : add_name(staging_, staged->second, name);
   }
   if (!is_linked && (names.is_any_staged || !names.unchanged.empty())) separated_.insert(path);
   names.is_any_staged = true;
@@ -64,22 +64,27 @@ bool LinkStager::link_to_host(const Difference& each, const Difference& other,
                               const std::string& name) {
   const Fd folder = overlays::open_folder(overlay_.host(), overlays::folder_of(other.path));
   const std::string file = name_of(other.path);
-  const Entry theirs = look(folder.get(), file);
-  if (other.sensitive_part || other.ignored_part.has_value() != each.ignored_part.has_value() ||
-      theirs.mode != each.ours.mode ||
-      !overlays::has_same_bytes(overlay_.upper(), each.path, folder.get(), file) ||
-      ::linkat(folder.get(), file.c_str(), staging_, name.c_str(), 0) != 0)
-    return false;
-  linked_on_host_.try_emplace(theirs.inode, theirs, other.path);
+  return !other.sensitive_part && other.ignored_part.has_value() == each.ignored_part.has_value() &&
+         look(folder.get(), file).mode == each.ours.mode &&
+         overlays::has_same_bytes(overlay_.upper(), each.path, folder.get(), file) &&
+         add_name(folder.get(), file, name);
+}
+
+bool LinkStager::add_name(int folder, const std::string& file, const std::string& name) {
+  const Entry before = look(folder, file);
+  if (::linkat(folder, file.c_str(), staging_, name.c_str(), 0) != 0) return false;
+  auto& [first, last] = linked_.try_emplace(before.inode, before, before).first->second;
+  // If the host has written to the file since the last link, the journal must find it changed.
+  if (before == last) last = look(staging_, name);
   return true;
 }
 
 void LinkStager::restamp(SourceJournal& journal) const {
   for (SourceJournal::Step& step : journal.steps) {
-    const auto linked = linked_on_host_.find(step.entry.inode);
-    if (step.kind == SourceJournal::Step::Kind::take_out && linked != linked_on_host_.end() &&
+    const auto linked = linked_.find(step.entry.inode);
+    if (step.kind == SourceJournal::Step::Kind::take_out && linked != linked_.end() &&
         step.entry == linked->second.first)
-      step.entry = look(overlay_.host(), linked->second.second);
+      step.entry = linked->second.second;
   }
 }
 

@@ -13,10 +13,8 @@ namespace carrel::changes {
 // ignored file is linked only to another, so that what is put in it later is not committed.
 class LinkStager {
  public:
-  LinkStager(const MountChanges& mount, int staging);
+  LinkStager(const MountChanges& mount, const SourceJournal& journal, int staging);
 
-  // Notes each file of the host's that is replaced under only some of its names. Call this first.
-  void note_replaced(const SourceJournal& journal);
   // Makes `name` in the staging folder a link to a file that is staged already, or that the host
   // has. Returns false if the caller must write it instead. `version` is empty for the sandbox's
   // own content, and equal for equal merges.
@@ -32,7 +30,10 @@ class LinkStager {
     bool is_any_staged = false;
   };
 
+  // Notes each file of the host's that is replaced under only some of its names.
+  void note_replaced(const SourceJournal& journal);
   bool link_to_host(const Difference& each, const Difference& other, const std::string& name);
+  bool add_name(int folder, const std::string& file, const std::string& name);
 
   const overlays::Overlay& overlay_;
   int staging_;
@@ -41,8 +42,8 @@ class LinkStager {
   std::map<uint64_t, Names> names_;
   // The staged name for each inode number, state of being ignored, and version.
   std::map<std::tuple<uint64_t, bool, std::string>, std::string> staged_;
-  // By inode number on the host: a file before it got a link, and its path.
-  std::map<uint64_t, std::pair<overlays::Entry, std::string>> linked_on_host_;
+  // By inode number on the host: a file before it got its links, and just after.
+  std::map<uint64_t, std::pair<overlays::Entry, overlays::Entry>> linked_;
   std::set<std::string> separated_;
 };
 

@@ -2,8 +2,8 @@
 #include "lib/base/quantity.h"
 #include "lib/base/text.h"
 #include "model/text/typed_word.h"
+#include "programs/content/changes/other_work.h"
 #include "programs/content/changes/patch.h"
-#include "programs/content/changes/review.h"
 
 namespace carrel::changes {
 namespace {
@@ -17,7 +17,7 @@ void note_unapplied(Review& review, const MountChanges& mount) {
            repository->is_kept_by_host(mark.substr(hash.size() + 1));
   };
   if (!hash.empty() && !is_on_branch()) review.report.has_unapplied_files = true;
-  if (!mount.over_hidden.empty()) review.report.has_own_secret_files = true;
+  if (!mount.over_hidden.empty()) review.report.has_other_work = true;
   const std::string applied = mount.overlay.read_mark(kAppliedMark);
   const auto is_unapplied = [&](const auto& named) { return named.second != applied; };
   if (repository && std::ranges::any_of(repository->new_tips(), is_unapplied)) {
@@ -26,7 +26,7 @@ void note_unapplied(Review& review, const MountChanges& mount) {
         concat("the sandbox has new commits, which `carrel apply --branch NAME ",
                typed_word(review.call.conversation), "` brings"));
   }
-  note_inner_commits(review, mount, repository);
+  note_other_work(review, mount, repository);
   const std::string& source = mount.overlay.mount().source;
   if (repository && repository->location().work_tree != source &&
       review.call.action == Action::patch && !review.report.patch.empty())

@@ -5,7 +5,7 @@
 #include "lib/base/quantity.h"
 #include "lib/base/scope.h"
 #include "lib/base/text.h"
-#include "programs/content/git/library.h"
+#include "programs/content/git/file_versions.h"
 
 namespace carrel::changes {
 namespace {
@@ -75,13 +75,8 @@ std::string escape_for_reading(std::string_view text) {
 // Returns what follows the header: the hunks, or the binary patch.
 Result<std::string> body_of(const Side& before, const Side& after, uint32_t flags,
                             FilePatch& counts) {
-  git_diff_options options{.ignore_submodules = GIT_SUBMODULE_IGNORE_UNSPECIFIED};
-  ::git_diff_options_init(&options, GIT_DIFF_OPTIONS_VERSION);
-  options.flags = flags | GIT_DIFF_INDENT_HEURISTIC;
-  CARREL_TRY(const auto patch,
-             git::make<git::Patch>("compare two files", ::git_patch_from_buffers,
-                                   before.content.data(), before.content.size(), "a",
-                                   after.content.data(), after.content.size(), "a", &options));
+  CARREL_TRY(const git::Patch patch,
+             git::compare_texts(before.content, after.content, flags | GIT_DIFF_INDENT_HEURISTIC));
   if ((flags & GIT_DIFF_FORCE_TEXT) != 0) {
     size_t added = 0;
     size_t removed = 0;

@@ -6,7 +6,6 @@
 #include "lib/base/files.h"
 #include "lib/base/text.h"
 #include "model/plan/layout.h"
-#include "model/text/typed_word.h"
 #include "programs/content/changes/host_history.h"
 #include "programs/content/changes/patch.h"
 
@@ -84,23 +83,6 @@ std::vector<std::string> paths_of(std::span<const Change> changes, const MountCh
     if (each.mount == mount.overlay.mount().target) paths.push_back(each.path);
   }
   return paths;
-}
-
-void note_inner_commits(Review& review, const MountChanges& mount,
-                        const std::optional<SandboxRepository>& repository) {
-  const auto note = [&](const std::string& where, const std::string& folder) {
-    review.report.has_unapplied_commits = true;
-    review.report.remarks.push_back(
-        concat("the sandbox has committed in ", where,
-               ", and no apply brings those commits; `carrel exec -c ",
-               typed_word(review.call.conversation), " -- git -C ", folder,
-               " bundle create - --all >FILE` saves them for `git fetch`"));
-  };
-  if (repository && repository->has_submodule_commits()) note("a submodule", "SUBMODULE");
-  for (const std::string& each : inner_repositories_with_commits(mount, repository.has_value())) {
-    const std::string folder = plain_path(concat(mount.overlay.mount().target, "/", each));
-    note(quote(folder), typed_word(folder));
-  }
 }
 
 }  // namespace carrel::changes

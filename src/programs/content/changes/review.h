@@ -43,8 +43,5 @@ Result<wire::ChangeReport> discard_all(const content::Work& work, const wire::Ch
 // Empty if only ignored files have changed.
 std::string hash_of_changes(const MountChanges& mount);
 std::vector<std::string> paths_of(std::span<const Change> changes, const MountChanges& mount);
-// Reports the commits in submodules and nested repositories, which no apply brings.
-void note_inner_commits(Review& review, const MountChanges& mount,
-                        const std::optional<SandboxRepository>& repository);
 
 }  // namespace carrel::changes

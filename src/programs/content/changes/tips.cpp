@@ -1,9 +1,5 @@
 #include "programs/content/changes/tips.h"
 
-#include <zlib.h>
-
-#include <set>
-
 #include "lib/base/text.h"
 #include "overlays/git_files.h"
 
@@ -21,26 +17,14 @@ std::vector<std::string> logged_ids(const std::string& log) {
   return ids;
 }
 
-// In packed-refs, a line that starts with "^" gives what the tag above it leads to.
-std::map<std::string, std::string> peeled_tags(const std::string& packed_refs) {
-  std::map<std::string, std::string> peeled;
-  std::string above;
-  for (const std::string_view line : split(packed_refs, '\n')) {
-    if (line.starts_with('^')) peeled[above] = line.substr(1);
-    above = line.substr(0, line.find(' '));
-  }
-  return peeled;
-}
-
 class TipFinder {
  public:
   TipFinder(const overlays::Overlay& overlay, const std::string& git_folder)
       : overlay_(overlay),
         git_folder_(git_folder),
-        packed_refs_(has_written("packed-refs") ? read("packed-refs") : ""),
-        peeled_(peeled_tags(packed_refs_)) {}
+        packed_refs_(has_written("packed-refs") ? read("packed-refs") : "") {}
 
-  Tips run(const std::string& head) {
+  SandboxRefs run(const std::string& head) {
     tips_ = refs_in("refs/heads/");
     tips_["HEAD"] = head;
     for (const auto& [name, id] : tips_) ids_.insert(id);
@@ -52,12 +36,8 @@ class TipFinder {
     add_work_in_progress("", "");
     for (const std::string& name : written_names("worktrees"))
       add_work_in_progress("worktrees/" + name, "worktree-" + name);
-    // Tags that were only fetched lead to none of the sandbox's work.
-    for (const auto& [name, id] : refs_in("refs/tags/")) {
-      if (const std::string commit = tagged_by(id); checked_out_.contains(commit))
-        add("tag-" + name, commit);
-    }
-    return std::move(tips_);
+    for (const auto& [name, id] : refs_in("refs/notes/")) add("notes-" + name, id);
+    return {std::move(tips_), refs_in("refs/tags/"), std::move(checked_out_)};
   }
 
  private:
@@ -108,32 +88,10 @@ class TipFinder {
       checked_out_.insert(std::move(id));
   }
 
-  // Returns what an annotated tag leads to, and any other id as it is.
-  std::string tagged_by(const std::string& id) const {
-    if (!overlays::is_object_id(id) || checked_out_.contains(id)) return id;
-    if (const auto packed = peeled_.find(id); packed != peeled_.end()) return packed->second;
-    // The object starts with "tag SIZE", a NUL, and "object ID".
-    const std::string loose =
-        overlay_
-            .read_merged(
-                child_path(git_folder_, concat("objects/", id.substr(0, 2), "/", id.substr(2))))
-            .value_or("");
-    std::string start(96, ' ');
-    uLongf size = start.size();
-    ::uncompress(reinterpret_cast<Bytef*>(start.data()), &size,
-                 reinterpret_cast<const Bytef*>(loose.data()), loose.size());
-    constexpr std::string_view kField = "object ";
-    const size_t field = start.find(kField);
-    return start.starts_with("tag ") && field != std::string::npos
-               ? start.substr(field + kField.size(), id.size())
-               : id;
-  }
-
   const overlays::Overlay& overlay_;
   const std::string& git_folder_;
   // Empty unless the sandbox has written the file, since the host has all that its own leads to.
   std::string packed_refs_;
-  std::map<std::string, std::string> peeled_;
   Tips tips_;
   // The values of `tips_`.
   std::set<std::string> ids_;
@@ -142,8 +100,8 @@ class TipFinder {
 
 }  // namespace
 
-Tips find_tips(const overlays::Overlay& overlay, const std::string& git_folder,
-               const std::string& head) {
+SandboxRefs find_refs(const overlays::Overlay& overlay, const std::string& git_folder,
+                      const std::string& head) {
   return TipFinder(overlay, git_folder).run(head);
 }
 

@@ -15,7 +15,7 @@ Result<> copy_sealed_layers_up(const content::Work& work, overlays::Overlay& ove
 Result<bool> drop_entry(overlays::Overlay& overlay, const std::string& path, bool is_whole);
 
 // Drops an entry that the host has been given. A hard link stays, as a copy without changes,
-// because a write to a file of the host's would reach only one of its names.
+// because the host may lack its other names.
 Result<> drop_applied_entry(overlays::Overlay& overlay, const std::string& path);
 
 // Lets the sandbox see the host's version of each of overlays::stale_copies() that is not open.

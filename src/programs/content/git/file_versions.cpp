@@ -33,18 +33,27 @@ std::optional<std::string> merge_texts(const std::string& base, const std::strin
   return std::string(result.ptr, result.len);
 }
 
+Result<Patch> compare_texts(const std::string& older, const std::string& newer, uint32_t flags) {
+  git_diff_options options{.ignore_submodules = GIT_SUBMODULE_IGNORE_UNSPECIFIED};
+  ::git_diff_options_init(&options, GIT_DIFF_OPTIONS_VERSION);
+  options.flags = flags;
+  return make<Patch>("compare two files", ::git_patch_from_buffers, older.data(), older.size(), "a",
+                     newer.data(), newer.size(), "a", &options);
+}
+
 size_t count_changed_words(std::string one, std::string other) {
-  start();
   for (std::string* text : {&one, &other}) std::ranges::replace(*text, ' ', '\n');
-  const git_diff_options options{.version = GIT_DIFF_OPTIONS_VERSION,
-                                 .flags = GIT_DIFF_FORCE_TEXT,
-                                 .ignore_submodules = GIT_SUBMODULE_IGNORE_UNSPECIFIED};
-  const auto patch = make<Patch>("", ::git_patch_from_buffers, one.data(), one.size(), "a",
-                                 other.data(), other.size(), "a", &options);
+  const Result<Patch> patch = compare_texts(one, other, GIT_DIFF_FORCE_TEXT);
   size_t added = 0;
   size_t removed = 0;
   if (patch) ::git_patch_line_stats(nullptr, &added, &removed, patch->get());
   return added + removed;
+}
+
+uint32_t file_mode_for(uint32_t mode) {
+  return S_ISLNK(mode)           ? GIT_FILEMODE_LINK
+         : (mode & S_IXUSR) != 0 ? GIT_FILEMODE_BLOB_EXECUTABLE
+                                 : GIT_FILEMODE_BLOB;
 }
 
 Result<Repository> open_repository(const Location& location) {
@@ -62,6 +71,14 @@ Result<Tree> tree_of(git_repository* repository, const git_oid& commit) {
 bool contains_commit(git_repository* repository, const git_oid& tip, const git_oid& commit) {
   return ::git_oid_equal(&tip, &commit) != 0 ||
          ::git_graph_descendant_of(repository, &tip, &commit) == 1;
+}
+
+Result<Walk> walk_commits_without_ref(git_repository* repository, std::span<const git_oid> tips) {
+  CARREL_TRY(Walk walk, make<Walk>(kReadHistory, ::git_revwalk_new, repository));
+  for (const git_oid& tip : tips)
+    CARREL_CHECK(check(::git_revwalk_push(walk.get(), &tip), kReadHistory));
+  CARREL_CHECK(check(::git_revwalk_hide_glob(walk.get(), "refs/*"), kReadHistory));
+  return walk;
 }
 
 Result<std::vector<std::string>> changed_paths(git_tree* older, git_tree* newer) {

@@ -1,44 +1,17 @@
 #include "programs/content/git/ignore_rules.h"
 
-#include <fcntl.h>
-
 #include "lib/base/files.h"
 #include "lib/base/text.h"
 #include "model/policy/mounts.h"
 
 namespace carrel::git {
-namespace {
 
 using overlays::child_path;
 
-Result<> put_file(const std::string& path, std::string_view content) {
-  CARREL_CHECK(make_directories(parent_of(path), 0700));
-  return replace_file(path, content, 0600);
-}
-
-// Copies a file of the host's, if there is one.
-Result<> copy_rules(const std::string& from, const std::string& to) {
-  const Result<Fd> folder = open_path(parent_of(from), O_PATH | O_DIRECTORY);
-  const Result<std::string> rules =
-      folder ? overlays::read_entry(folder->get(), name_of(from), overlays::kLargestBase)
-             : std::unexpected(folder.error());
-  return rules ? put_file(to, *rules) : Result<>();
-}
-
-}  // namespace
-
 Result<IgnoreRules::StandIn*> IgnoreRules::make_stand_in(const Location& location) {
-  const std::string folder = concat(scratch_, "/", stand_ins_.size());
-  CARREL_CHECK(put_file(folder + "/.git/HEAD", "ref: refs/heads/main\n"));
-  for (const char* name : {"/.git/objects", "/.git/refs"})
-    CARREL_CHECK(make_directories(folder + name, 0700));
-  if (!location.common_folder.empty())
-    CARREL_CHECK(
-        copy_rules(location.common_folder + "/info/exclude", folder + "/.git/info/exclude"));
-  CARREL_TRY(Repository repository,
-             make<Repository>("read the ignore rules", ::git_repository_open, folder.c_str()));
-  return stand_ins_.emplace_back(std::make_unique<StandIn>(location, folder, std::move(repository)))
-      .get();
+  CARREL_TRY(IgnoreFiles rules,
+             IgnoreFiles::create(concat(scratch_, "/", stand_ins_.size()), location.common_folder));
+  return stand_ins_.emplace_back(std::make_unique<StandIn>(location, std::move(rules))).get();
 }
 
 Result<const IgnoreRules::Scope*> IgnoreRules::scope_of(const std::string& folder) {
@@ -51,8 +24,7 @@ Result<const IgnoreRules::Scope*> IgnoreRules::scope_of(const std::string& folde
     // The source may lie deep in its repository, beneath further rules.
     const std::string inner = path_within(source, location.work_tree);
     for (const std::string_view name : split(inner, '/')) {
-      const std::string rules = "/" + child_path(scope.path, ".gitignore");
-      CARREL_CHECK(copy_rules(location.work_tree + rules, scope.stand_in->folder + rules));
+      CARREL_CHECK(scope.stand_in->rules.add_from_host(location.work_tree, scope.path));
       // A folder that the repository around it ignores, as one of dotfiles does, stands alone.
       if (matches(scope, std::string(name), true)) {
         CARREL_TRY(scope.stand_in, make_stand_in({.work_tree = source}));
@@ -76,18 +48,14 @@ Result<const IgnoreRules::Scope*> IgnoreRules::scope_of(const std::string& folde
   const int layer =
       overlay_.look_written(file).is_file() ? overlay_.written_layer(file) : overlay_.host();
   if (!scope.ignored_part && overlays::look(layer, file).is_file()) {
-    CARREL_CHECK(put_file(concat(scope.stand_in->folder, "/", child_path(scope.path, ".gitignore")),
-                          overlays::read_entry(layer, file, overlays::kLargestBase).value_or("")));
+    CARREL_CHECK(scope.stand_in->rules.add(
+        scope.path, overlays::read_entry(layer, file, overlays::kLargestBase).value_or("")));
   }
   return &scopes_.emplace(folder, std::move(scope)).first->second;
 }
 
 bool IgnoreRules::matches(const Scope& scope, const std::string& name, bool is_folder) {
-  const std::string path = concat(child_path(scope.path, name), is_folder ? "/" : "");
-  int ignored = 0;
-  return ::git_ignore_path_is_ignored(&ignored, scope.stand_in->repository.get(), path.c_str()) ==
-             0 &&
-         ignored != 0;
+  return scope.stand_in->rules.matches(child_path(scope.path, name), is_folder);
 }
 
 bool IgnoreRules::is_tracked(StandIn& stand_in, const std::string& path, bool is_on_host) {
@@ -104,7 +72,7 @@ bool IgnoreRules::is_tracked_in_sandbox(const StandIn& stand_in, const std::stri
   if (const IndexReader read = std::exchange(read_own_index_, nullptr)) {
     const std::optional<std::string> bytes = read();
     const std::string file = scratch_ + "/index";
-    if (bytes && put_file(file, *bytes))
+    if (bytes && replace_file(file, *bytes, 0600))
       own_index_ = make<Index>("", ::git_index_open, file.c_str()).value_or(Index());
   }
   return own_index_ && ::git_index_find(nullptr, own_index_.get(), path.c_str()) == 0;

@@ -5,7 +5,7 @@
 #include <set>
 
 #include "overlays/overlay.h"
-#include "programs/content/git/library.h"
+#include "programs/content/git/ignore_files.h"
 
 namespace carrel::git {
 
@@ -25,12 +25,10 @@ class IgnoreRules {
   Result<std::optional<std::string>> ignored_part(const std::string& path, bool is_folder);
 
  private:
-  // libgit2 reads rules only from a work tree, so each repository gets an empty stand-in for it,
-  // with copies of the rules.
+  // Stands for one of the repositories in or around the source.
   struct StandIn {
     Location location;
-    std::string folder;
-    Repository repository;
+    IgnoreFiles rules;
     std::optional<Result<Index>> index;
   };
   // What holds within one folder of the overlay.

@@ -27,10 +27,12 @@ using Index = Owned<git_index, git_index_free>;
 using Object = Owned<git_odb_object, git_odb_object_free>;
 using ObjectStore = Owned<git_odb, git_odb_free>;
 using PackBuilder = Owned<git_packbuilder, git_packbuilder_free>;
+using ParsedObject = Owned<git_object, git_object_free>;
 using Patch = Owned<git_patch, git_patch_free>;
 using Reference = Owned<git_reference, git_reference_free>;
 using Repository = Owned<git_repository, git_repository_free>;
 using Signature = Owned<git_signature, git_signature_free>;
+using Tag = Owned<git_tag, git_tag_free>;
 using Tree = Owned<git_tree, git_tree_free>;
 using Walk = Owned<git_revwalk, git_revwalk_free>;
 

@@ -5,6 +5,7 @@
 #include "lib/base/files.h"
 #include "lib/base/text.h"
 #include "overlays/git_files.h"
+#include "programs/content/git/file_versions.h"
 
 namespace carrel::git {
 namespace {
@@ -87,11 +88,20 @@ Result<> import_all(git_repository* repository, const std::string& from, bool is
 }
 
 Result<> import_history(git_repository* repository, std::span<const git_oid> tips) {
-  CARREL_TRY(const auto walk, make<Walk>(kImport, ::git_revwalk_new, repository));
-  for (const git_oid& tip : tips)
-    CARREL_CHECK(check(::git_revwalk_push(walk.get(), &tip), kImport));
-  CARREL_CHECK(check(::git_revwalk_hide_glob(walk.get(), "refs/*"), kImport));
   CARREL_TRY(const auto builder, make<PackBuilder>(kImport, ::git_packbuilder_new, repository));
+  std::vector<git_oid> commits;
+  for (git_oid id : tips) {
+    while (const auto tag = make<Tag>("", ::git_tag_lookup, repository, &id)) {
+      CARREL_CHECK(check(::git_packbuilder_insert(builder.get(), &id, nullptr), kImport));
+      id = *::git_tag_target_id(tag->get());
+    }
+    if (make<Commit>("", ::git_commit_lookup, repository, &id)) {
+      commits.push_back(id);
+    } else {
+      CARREL_CHECK(check(::git_packbuilder_insert_recur(builder.get(), &id, nullptr), kImport));
+    }
+  }
+  CARREL_TRY(const Walk walk, walk_commits_without_ref(repository, commits));
   CARREL_CHECK(check(::git_packbuilder_insert_walk(builder.get(), walk.get()), kImport));
   return write_pack(builder.get());
 }

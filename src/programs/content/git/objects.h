@@ -16,8 +16,8 @@ Result<std::vector<std::string>> link_objects(const overlays::Overlay& overlay,
 // Writes each object of the folder `from` that the repository lacks. With `is_partial`, they came
 // from a remote that has promised the objects that they refer to.
 Result<> import_all(git_repository* repository, const std::string& from, bool is_partial);
-// Writes all that `tips` need and the repository's refs lack. The repository must already have the
-// sandbox's objects as an alternate.
+// Writes all that `tips`, which may be tags, need and the repository's refs lack. The repository
+// must already have the sandbox's objects as an alternate.
 Result<> import_history(git_repository* repository, std::span<const git_oid> tips);
 
 }  // namespace carrel::git

@@ -1,0 +1,18 @@
+#pragma once
+
+#include "programs/content/changes/review.h"
+
+// Reports a sandbox's work that is neither a listed change nor a commit on one of its branches.
+namespace carrel::changes {
+
+// Reports the commits in submodules and nested repositories, which no apply brings.
+void note_inner_commits(Review& review, const MountChanges& mount,
+                        const std::optional<SandboxRepository>& repository);
+// `with_objects` is from SandboxRepository::open_with_objects(), and null if that failed.
+void note_worktrees(Review& review, const MountChanges& mount, const SandboxRepository& repository,
+                    git_repository* with_objects);
+// Does both, and reports the tags that the host lacks.
+void note_other_work(Review& review, const MountChanges& mount,
+                     const std::optional<SandboxRepository>& repository);
+
+}  // namespace carrel::changes

@@ -1,0 +1,66 @@
+// Uncommitted work in the worktrees that a sandbox adds where no diff shows them.
+import assert from "node:assert/strict";
+
+import { asEachUser, assertRefused } from "./support/install.mjs";
+import { carrel, inRepo, inSandbox, makeRepository } from "./support/review.mjs";
+
+async function addWorktree(install, place) {
+  await makeRepository(install);
+  await inRepo(
+    install,
+    `printf 'out/\\n*.log\\n.trees/\\n' >.gitignore; ln -s a link; mkdir out; echo o >out/tracked
+    git add -f .gitignore link out; git commit -qm more`,
+  );
+  await inSandbox(install, `git worktree add -q ${place} -b side`);
+}
+
+const warning = async (install, id = "c") => (await carrel(install, "diff", id)).stderr;
+
+asEachUser("a review mount's further worktrees", (test) => {
+  for (const place of ["~/side", ".trees/side", "/tmp/side"]) {
+    test(`in ${place} are reported exactly when git status lists something`, async (install) => {
+      await addWorktree(install, place);
+      for (const [script, isChanged] of [
+        [":", false],
+        ["touch a; mkdir empty; echo 1 | tee x.log >out/built", false],
+        ["echo more >>a", true],
+        ["tr 1 2 <a >x.log; cat x.log >a", true],
+        ["echo new >lib/new", true],
+        ["echo more >>out/tracked", true],
+        ["rm a", true],
+        ["chmod +x a", true],
+        ["ln -sf lib link", true],
+        ["echo more >>a; git add a", true],
+        ["echo more >>a; git commit -qam more", false],
+      ]) {
+        const status = await inSandbox(
+          install,
+          `cd ${place}; git reset -q --hard; git clean -qfd; ${script}; git --no-optional-locks status -s`,
+        );
+        assert.equal(status !== "", isChanged, script);
+        assert.equal(/side' has uncommitted/.test(await warning(install)), isChanged, script);
+        assert.doesNotMatch(await warning(install), /may have/, script);
+      }
+    });
+  }
+
+  test("hold rm back, in a fork too, until the remedy has saved the work", async (install) => {
+    await addWorktree(install, "~/side");
+    await inSandbox(install, "cd ~/side; echo kept >a; echo new >new");
+    await carrel(install, "sleep", "c");
+    await carrel(install, "fork", "c", "d");
+    assertRefused(await install.run(["reset", "c"]), 1, "unapplied_changes");
+    const refusal = await install.run(["rm", "d"]);
+    assertRefused(refusal, 1, "unapplied_changes");
+    await carrel(install, .../`carrel (exec .*?)`/.exec(refusal.stderr)[1].split(" "));
+    await carrel(install, "apply", "d", "--branch", "w");
+    await carrel(install, "rm", "d");
+    assert.equal(await inRepo(install, "git stash apply -q w-stash; cat a new"), "kept\nnew\n");
+  });
+
+  test("hold nothing back once they are deleted", async (install) => {
+    await addWorktree(install, "~/side");
+    await inSandbox(install, "echo more >>~/side/a; rm -r ~/side");
+    await carrel(install, "rm", "c");
+  });
+});
