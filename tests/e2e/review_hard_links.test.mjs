@@ -114,7 +114,6 @@ asEachUser("hard links in a review mount", (test) => {
     assert.equal(await inSandbox(install, "sudo sh -c 'echo 2 >>a'; cat b"), "1\n2\n");
     const mcp = await connect(install, ["-c", "c"]);
     await mcp.call("write_file", { path: "x", content: "3\n" });
-    await mcp.close();
     assert.equal(await inSandbox(install, "cat y"), "3\n");
   });
 
