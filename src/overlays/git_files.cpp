@@ -119,8 +119,7 @@ Result<bool> pin_head(const Overlay& overlay, const std::string& git_folder) {
 }
 
 bool follow_packed_refs(const Overlay& overlay, const std::string& git_folder) {
-  // It holds a line that identifies the host's file as it was last seen, and then its content.
-  const std::string mark = "packed-refs";
+  const std::string mark(kPackedRefsMark);
   const std::string path = child_path(git_folder, "packed-refs");
   if (!overlay.look_written(path).is_file() || overlay.look_written(path + ".lock").is_file())
     return false;

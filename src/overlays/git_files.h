@@ -42,5 +42,8 @@ inline constexpr std::string_view kPinnedMark = "pinned";
 // Once a sandbox has a packed-refs of its own, adds to it what the host's `git gc` packs. Those
 // refs would otherwise vanish in the sandbox. Returns true if the upper layer was changed.
 bool follow_packed_refs(const Overlay& overlay, const std::string& git_folder);
+// A file in the overlay's folder: a line that identifies the host's packed-refs as it was last
+// followed, and then its content.
+inline constexpr std::string_view kPackedRefsMark = "packed-refs";
 
 }  // namespace carrel::overlays

@@ -2,7 +2,7 @@
 import assert from "node:assert/strict";
 
 import { onHost } from "./support/images.mjs";
-import { asEachUser } from "./support/install.mjs";
+import { asEachUser, until } from "./support/install.mjs";
 import { connect } from "./support/mcp.mjs";
 import { carrel, changes, inSandbox, makeCopy, makeFolder, tree } from "./support/review.mjs";
 
@@ -58,7 +58,7 @@ asEachUser("hard links in a review mount", (test) => {
     await inSandbox(install, "ln a b");
     await onHost(install, "echo mine >>repo/a");
     const { stderr } = await install.run(["apply", "c"]);
-    assert.match(stderr, /separate files: 'b'\n/);
+    assert.match(stderr, /their hard links: 'b'\n/);
     assert.equal(await onHost(install, "tail -qn1 repo/a repo/b"), "mine\n9\n");
   });
 
@@ -117,10 +117,27 @@ asEachUser("hard links in a review mount", (test) => {
     assert.equal(await inSandbox(install, "cat y"), "3\n");
   });
 
+  test("count from the next command once the host has made its first", async (install) => {
+    await makeFolder(install, "echo 1 >a; mkdir d");
+    await inSandbox(install, "cat a");
+    await onHost(install, "cd repo; ln a d/b");
+    assert.equal(await inSandbox(install, "echo 2 >>a; cat d/b"), "1\n2\n");
+  });
+
+  test("to the outside alone leave opens unwatched, so that no signal fails one", async (install) => {
+    await makeFolder(install, "echo 1 >a; ln a ../outside");
+    const script = `use Time::HiRes "ualarm"; $SIG{ALRM} = sub {}; ualarm(200, 200);
+      for (1 .. 20000) { open(my $log, ">>", "log") or die "$!" } ualarm(0)`;
+    // A slow walk of the source counts as having found links until it ends.
+    await until("no open fails", async () => {
+      return (await inSandbox(install, `perl -e '${script}' 2>&1; true`)) === "";
+    });
+  });
+
   test("of the host's lead no write outside, and apply names them", async (install) => {
     await makeFolder(install, "echo old | tee ../outside >alone; ln ../outside a");
     await inSandbox(install, "echo new | tee a >alone");
-    assert.match((await carrel(install, "apply", "c")).stderr, /separate files: 'a'\n/);
+    assert.match((await carrel(install, "apply", "c")).stderr, /their hard links: 'a'\n/);
     assert.equal(await onHost(install, "cat outside repo/a"), "old\nnew\n");
   });
 
@@ -128,7 +145,7 @@ asEachUser("hard links in a review mount", (test) => {
     await makeFolder(install, "git init -q; echo local >.gitignore; echo 1 | tee .envrc >local");
     await inSandbox(install, "ln .envrc a; ln local b; echo 2 >.exrc; ln .exrc c");
     const { stderr } = await install.run(["apply", "c", "a", "b", "c", ".exrc"]);
-    assert.match(stderr, /separate files: 'a', 'b', 'c'\n/);
+    assert.match(stderr, /their hard links: 'a', 'b', 'c'\n/);
     assert.equal(await linksOnHost(install), "");
     assert.equal(await onHost(install, "cd repo; cat a b c .exrc"), "1\n1\n2\n2\n");
   });

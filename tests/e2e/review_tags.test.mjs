@@ -49,6 +49,31 @@ asOrdinaryUser("a review mount's tags", (test) => {
     await carrel(install, "rm", "c");
   });
 
+  for (const [kind, before] of [
+    ["packed", "git pack-refs --all"],
+    ["loose", ":"],
+  ]) {
+    test(`a ${kind} tag that the host has deleted does not come back`, async (install) => {
+      await makeRepository(install);
+      await inRepo(install, `git tag plain; git tag -am 1 annotated; ${before}`);
+      await inSandbox(install, `${COMMIT}; git tag own; git gc -q`);
+      await inRepo(install, "git tag -d plain annotated");
+      await carrel(install, "apply", "c", "--branch", "w");
+      assert.equal(await inRepo(install, "git tag"), "own\n");
+      await carrel(install, "rm", "c");
+    });
+  }
+
+  test("a release's commit and tag hold rm back after its files are applied", async (install) => {
+    await makeRepository(install);
+    await inSandbox(install, `${COMMIT}; git tag -am 2 v2`);
+    await carrel(install, "apply", "c");
+    assertRefused(await install.run(["rm", "c"]), 1, "unapplied_changes", /commits.*tags.*'v2'/);
+    await carrel(install, "apply", "c", "--branch", "w");
+    await carrel(install, "rm", "c");
+    assert.equal(await inRepo(install, "git log -1 --format=%s v2"), "more\n");
+  });
+
   test("notes arrive as a branch that git can merge", async (install) => {
     await makeRepository(install);
     await inSandbox(install, "git notes add -m checked");

@@ -53,9 +53,24 @@ asEachUser("a review mount's further worktrees", (test) => {
     const refusal = await install.run(["rm", "d"]);
     assertRefused(refusal, 1, "unapplied_changes");
     await carrel(install, .../`carrel (exec .*?)`/.exec(refusal.stderr)[1].split(" "));
-    await carrel(install, "apply", "d", "--branch", "w");
+    const { stderr } = await carrel(install, "apply", "d", "--branch", "w");
+    assert.doesNotMatch(stderr, /uncommitted/);
     await carrel(install, "rm", "d");
     assert.equal(await inRepo(install, "git stash apply -q w-stash; cat a new"), "kept\nnew\n");
+  });
+
+  test("in /tmp stop what would end the sandbox, until they are given up", async (install) => {
+    await addWorktree(install, "/tmp/side");
+    await inSandbox(install, "echo more | tee -a a >>/tmp/side/a");
+    for (const command of [
+      ["apply", "c"],
+      ["discard", "c", "a"],
+    ])
+      assertRefused(await install.run(command), 1, "conflict", /stash -u.*`carrel sleep c`/);
+    assert.equal(await inSandbox(install, "tail -qn1 a /tmp/side/a"), "more\nmore\n");
+    await carrel(install, "sleep", "c");
+    assert.doesNotMatch((await carrel(install, "apply", "c")).stderr, /worktree/);
+    await carrel(install, "rm", "c");
   });
 
   test("hold nothing back once they are deleted", async (install) => {

@@ -73,8 +73,8 @@ class NamespaceBackend final : public Runtime {
   Loop& loop_;
   Settings settings_;
   Worker worker_;
-  SourceLocator locator_{loop_, settings_.folder};
   Disks disks_;
+  SourceLocator locator_{loop_, settings_.folder, disks_.overlays().watches()};
   MachineFacts facts_;
   std::optional<Error> unusable_;
   std::optional<Cgroups> cgroups_;

@@ -6,9 +6,10 @@
 
 namespace carrel::local {
 
-SourceLocator::SourceLocator(Loop& loop, const std::string& folder)
+SourceLocator::SourceLocator(Loop& loop, const std::string& folder, SourceWatches& watches)
     : loop_(loop),
       state_folder_(parent_of(folder)),
+      watches_(watches),
       surveys_(loop, folder),
       npm_indexes_(loop, folder),
       same_sources_(loop) {}
@@ -35,6 +36,8 @@ Task<Result<std::vector<MountSource>>> SourceLocator::locate_on(Worker* thread,
     if (::geteuid() != 0 && mount.mode == MountMode::review && !source.has_foreign_files &&
         !is_attached)
       source.has_foreign_files = co_await foreign_scans_.has_foreign_files(source.path);
+    if (mount.mode == MountMode::review)
+      source.has_hard_links = co_await watches_.may_have_hard_links(source.path);
     CARREL_CO_TRY(source.git, co_await surveys_.find(mount, is_attached, thread));
     std::ranges::copy(source.git.warnings, std::back_inserter(source.warnings));
     const HostMount guarded = located(mount, source);

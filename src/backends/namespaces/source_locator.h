@@ -3,6 +3,7 @@
 #include "backends/namespaces/foreign_scans.h"
 #include "backends/namespaces/git_surveys.h"
 #include "backends/namespaces/npm_indexes.h"
+#include "backends/namespaces/source_watches.h"
 #include "lib/async/keyed_mutex.h"
 #include "model/policy/boundary.h"
 
@@ -13,7 +14,7 @@ namespace carrel::local {
 class SourceLocator {
  public:
   // `folder` is the local provider's.
-  SourceLocator(Loop& loop, const std::string& folder);
+  SourceLocator(Loop& loop, const std::string& folder, SourceWatches& watches);
 
   Task<Result<std::vector<MountSource>>> locate(const Boundary* boundary, bool is_attached);
 
@@ -23,6 +24,7 @@ class SourceLocator {
 
   Loop& loop_;
   std::string state_folder_;
+  SourceWatches& watches_;
   GitSurveys surveys_;
   ForeignScans foreign_scans_{loop_};
   NpmIndexes npm_indexes_;

@@ -70,6 +70,7 @@ HostMount located(HostMount mount, const MountSource& source) {
   mount.refuses_set_id = (mount.mode == MountMode::rw || !mount.openings.empty()) &&
                          (source.uid == 0 || source.gid == 0) && !mount.allows_special_files;
   mount.has_mcp_config = source.has_mcp_config;
+  mount.has_hard_links = source.has_hard_links;
   if (mount.is_project) mount.masks = source.git.masks;
   mount.cleaned_files = source.git.cleaned_files;
   for (const std::string& path : mount.shown) {

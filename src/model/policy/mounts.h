@@ -72,10 +72,11 @@ struct HostMount {
   std::vector<OverlayMount> overlays;
   bool refuses_set_id = false;
   bool has_mcp_config = false;
+  bool has_hard_links = false;
   bool operator==(const HostMount&) const = default;
   CARREL_FIELDS(source, target, mode, guards, openings, protects_git, allows_special_files,
                 is_project, shown, masks, is_tool_settings, is_npm_cache, cleaned_files, overlays,
-                refuses_set_id, has_mcp_config)
+                refuses_set_id, has_mcp_config, has_hard_links)
 
   bool is_writable() const { return mode == MountMode::rw || mode == MountMode::review; }
   // The overlay leaves such a path out, so it needs neither a cover nor a watch.
@@ -122,6 +123,8 @@ struct MountSource {
   uint32_t gid = 0;
   // The source has an entry with an owner or a group that has no id in a sandbox.
   bool has_foreign_files = false;
+  // For a review mount: a file may have several names within it.
+  bool has_hard_links = false;
   // It is a project with a .mcp.json.
   bool has_mcp_config = false;
   // See OverlayMount.

@@ -48,14 +48,15 @@ std::vector<Zone> zones_of(std::span<const HostMount> mounts) {
     const auto within = [&](const std::string& path) {
       return plain_path(concat(mount.target, "/", path));
     };
-    zones.push_back({.path = mount.target,
-                     .access = mount.is_writable() ? Access::writable : Access::read_only,
-                     .is_mount = true,
-                     .refuses_sockets = mount.refuses_sockets(),
-                     .refuses_set_id = mount.refuses_set_id,
-                     .is_overlay = mount.mode == MountMode::review,
-                     .has_foreign_files =
-                         std::ranges::any_of(mount.overlays, &OverlayMount::has_foreign_files)});
+    zones.push_back(
+        {.path = mount.target,
+         .access = mount.is_writable() ? Access::writable : Access::read_only,
+         .is_mount = true,
+         .refuses_sockets = mount.refuses_sockets(),
+         .refuses_set_id = mount.refuses_set_id,
+         .is_overlay = mount.mode == MountMode::review,
+         .has_foreign_files = std::ranges::any_of(mount.overlays, &OverlayMount::has_foreign_files),
+         .has_hard_links = mount.has_hard_links});
     for (const std::string& path : mount.openings)
       zones.push_back({within(path), Access::writable});
     for (const OverlayMount& overlay : mount.overlays) {

@@ -26,10 +26,12 @@ struct Zone {
   bool awaits_overlay = false;
   // For a mount: one of its overlays has files that the kernel cannot copy up.
   bool has_foreign_files = false;
+  // For a mount: see MountSource.
+  bool has_hard_links = false;
   // See HostMount. No guest is told of such a zone.
   bool is_masked = false;
   CARREL_FIELDS(path, access, origin, is_mount, refuses_sockets, refuses_set_id, is_overlay,
-                awaits_overlay, has_foreign_files)
+                awaits_overlay, has_foreign_files, has_hard_links)
 };
 
 std::vector<Zone> zones_of(std::span<const HostMount> mounts);

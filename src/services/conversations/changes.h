@@ -34,6 +34,7 @@ class Changes {
   Task<Result<>> check_may_apply(Who who, std::string id);
   Report perform(const Access* access, Action action);
   // Stores the notice before the files change, so that a crash cannot hide the loss.
+  Task<Result<>> check_sleep_loses_no_work(const Access* access);
   Task<Result<>> tell_model(const Access* access, std::string what);
   void record(Who who, const Access& access, std::string_view type,
               const wire::ChangeReport& report);

@@ -242,10 +242,15 @@ Task<Result<>> Lifecycle::check_all_is_applied(const ConversationLock* lock) {
     is_here = co_await deps_.placement.fetch_files(lock);
   wire::ChangesCall call = changes_call(wire::ChangesCall::Action::list, boundary);
   call.conversation = lock->key().id;
+  call.is_asleep = !lock->entry().is_alive();
   Result<wire::ChangeReport> report = co_await deps_.disks.on_changes(lock->row()->disk, call);
   if (!is_here) report = std::unexpected(is_here.error());
   if (report && !report->has_unapplied_work()) co_return Result<>();
   const std::string id = typed_word(lock->key().id);
+  std::vector<std::string> remedies = report ? report->remarks : std::vector<std::string>();
+  if (!report || report->has_unapplied_files)
+    remedies.insert(remedies.begin(), concat("see `carrel diff ", id,
+                                             "`, and keep them with `carrel apply ", id, "`"));
   co_return fail(
       Code::unapplied_changes,
       concat("the conversation ", quote(lock->key().id),
@@ -254,10 +259,7 @@ Task<Result<>> Lifecycle::check_all_is_applied(const ConversationLock* lock) {
                                                       count_changes(summarize(report->changes, 0)))
              : report->has_unapplied_commits ? " has commits that the host's repository lacks"
                                              : " has work that the host lacks"),
-      report && !report->has_unapplied_files
-          ? concat("nothing was deleted; ", join(report->remarks, "; "), "; --force gives them up")
-          : concat("nothing was deleted; see `carrel diff ", id, "`, keep them with `carrel apply ",
-                   id, "`, or give them up with --force"));
+      concat("nothing was deleted; ", join(remedies, "; "), "; --force gives them up"));
 }
 
 // The notice is stored before any file goes, and the row names the old disk until it has gone.

@@ -65,8 +65,9 @@ Result<> apply_selection(Review& review) {
                                            .journal = review.journal,
                                            .obsolete = checkpoints_of(review.call.overlays)}));
   if (!applied.separated_links.empty())
-    review.report.remarks.push_back(concat("these hard links were written as separate files: ",
-                                           first_names(applied.separated_links)));
+    review.report.remarks.push_back(
+        concat("these files are now separate from some of their hard links: ",
+               first_names(applied.separated_links)));
   for (const MountChanges& mount : review.mounts) {
     const auto repository = SandboxRepository::of(mount, review.outside);
     note_other_work(review, mount, repository);
@@ -109,6 +110,7 @@ Result<> make_branches(Review& review) {
     wanted.emplace_back(&mount, *repository);
     writable.push_back(repository->location().common_folder);
   }
+  if (!wanted.empty()) writable.push_back(draft_folder(review));
   CARREL_CHECK(content::confine_writes(writable));
   CARREL_CHECK(content::drop_privileges(content::Reach::files));
   for (size_t i = 0; i < wanted.size(); ++i) {

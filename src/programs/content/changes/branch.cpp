@@ -51,7 +51,7 @@ class BranchMaker {
       if (host_head_ && !is_follow_up) CARREL_CHECK(add_committed_paths(*head_, *host_head_));
     }
     CARREL_CHECK(add_uncommitted());
-    CARREL_TRY(const git_oid tip, commit());
+    CARREL_TRY(const git_oid tip, commit(is_follow_up));
     CARREL_CHECK(unlist_changes_not_on(tip));
     CARREL_CHECK(create_branch(request_.call.branch, tip));
     report_.commit = git::format_id(tip);
@@ -309,7 +309,7 @@ class BranchMaker {
     return check(::git_index_add(index_.get(), &entry), "add " + quote(path));
   }
 
-  Result<git_oid> commit() const {
+  Result<git_oid> commit(bool is_follow_up) const {
     git_oid id{};
     CARREL_CHECK(
         check(::git_index_write_tree_to(&id, index_.get(), repository_.get()), kMakeBranch));
@@ -327,8 +327,9 @@ class BranchMaker {
       author = make<git::Signature>(kMakeBranch, ::git_signature_now, "Carrel",
                                     "user@carrel.localdomain");
     if (!author) return std::unexpected(author.error());
-    const std::string message = concat("Uncommitted changes of the conversation ",
-                                       printable(request_.call.conversation), "\n");
+    const std::string message =
+        concat(is_follow_up ? "Further" : "Uncommitted", " changes of the conversation ",
+               printable(request_.call.conversation), "\n");
     CARREL_CHECK(
         check(::git_commit_create(&id, repository_.get(), nullptr, author->get(), author->get(),
                                   nullptr, message.c_str(), tree.get(), parent ? 1 : 0, &first),

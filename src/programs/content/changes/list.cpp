@@ -19,12 +19,15 @@ void note_unapplied(Review& review, const MountChanges& mount) {
   if (!hash.empty() && !is_on_branch()) review.report.has_unapplied_files = true;
   if (!mount.over_hidden.empty()) review.report.has_other_work = true;
   const std::string applied = mount.overlay.read_mark(kAppliedMark);
-  const auto is_unapplied = [&](const auto& named) { return named.second != applied; };
-  if (repository && std::ranges::any_of(repository->new_tips(), is_unapplied)) {
-    review.report.has_unapplied_commits = true;
-    review.report.remarks.push_back(
-        concat("the sandbox has new commits, which `carrel apply --branch NAME ",
-               typed_word(review.call.conversation), "` brings"));
+  const Tips tips = repository ? repository->new_tips() : Tips();
+  // Once a commit's files are applied, it no longer shows as new, but is still not deleted unasked.
+  const bool are_applied =
+      std::ranges::all_of(tips, [&](const auto& named) { return named.second == applied; });
+  if (!tips.empty()) {
+    (are_applied ? review.report.has_other_work : review.report.has_unapplied_commits) = true;
+    review.report.remarks.push_back(concat(
+        "the sandbox has ", are_applied ? "commits whose files you have applied" : "new commits",
+        ", which `carrel apply --branch NAME ", typed_word(review.call.conversation), "` brings"));
   }
   note_other_work(review, mount, repository);
   const std::string& source = mount.overlay.mount().source;

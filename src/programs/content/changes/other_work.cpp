@@ -17,15 +17,11 @@ namespace {
 std::vector<Worktree> worktrees_of(const Review& review, const MountChanges& mount,
                                    const SandboxRepository& repository) {
   const Fd disk = open_path(parent_of(review.call.overlays), O_PATH | O_DIRECTORY).value_or(Fd());
-  return find_unlisted_worktrees(mount, repository,
-                                 overlays::open_layers(disk.get(), std::string(layout::kRootLayer))
-                                     .value_or(std::vector<Fd>()));
-}
-
-bool is_lost_in_sleep(const std::string& path) {
-  return std::ranges::any_of(layout::kPassingFolders, [&](std::string_view name) {
-    return is_within(path, concat("/", name));
-  });
+  const std::vector<Fd> layers = overlays::open_layers(disk.get(), std::string(layout::kRootLayer))
+                                     .value_or(std::vector<Fd>());
+  std::vector<Worktree> worktrees = find_unlisted_worktrees(mount, repository, layers);
+  if (review.call.is_asleep) std::erase_if(worktrees, std::mem_fn(&Worktree::is_temporary));
+  return worktrees;
 }
 
 git::Repository open_with_objects(const Review& review, const SandboxRepository& repository) {
@@ -37,16 +33,12 @@ git::Repository open_with_objects(const Review& review, const SandboxRepository&
 }
 
 // If the objects cannot be read, fetched tags are reported too.
-void note_tags(Review& review, const MountChanges& mount, const SandboxRepository& repository,
-               std::vector<Tag> tags, git_repository* with_objects) {
+void note_tags(Review& review, const SandboxRepository& repository, std::vector<Tag> tags,
+               git_repository* with_objects) {
   if (with_objects != nullptr) std::ignore = keep_own_tags(tags, repository, with_objects);
-  // A user who has applied a commit's files has chosen to do without its history.
-  const std::string applied = mount.overlay.read_mark(kAppliedMark);
-  std::vector<std::string> names;
-  for (const Tag& tag : tags) {
-    if (applied.empty() || tag.commit != applied) names.push_back(tag.name);
-  }
-  if (names.empty()) return;
+  if (tags.empty()) return;
+  std::vector<std::string> names(tags.size());
+  std::ranges::transform(tags, names.begin(), &Tag::name);
   review.report.has_other_work = true;
   review.report.remarks.push_back(
       concat("the sandbox has new tags, which `carrel apply --branch NAME ",
@@ -54,6 +46,11 @@ void note_tags(Review& review, const MountChanges& mount, const SandboxRepositor
 }
 
 }  // namespace
+
+std::string draft_folder(const Review& review) {
+  const std::string folder = review.work.draft(".");
+  return absolute_path(folder).value_or(folder);
+}
 
 void note_inner_commits(Review& review, const MountChanges& mount,
                         const std::optional<SandboxRepository>& repository) {
@@ -77,7 +74,7 @@ void note_worktrees(Review& review, const MountChanges& mount, const SandboxRepo
   for (const Worktree& each : worktrees_of(review, mount, repository)) {
     std::optional<bool> has_changes;
     if (with_objects != nullptr) {
-      const std::string scratch = review.work.draft(random_id());
+      const std::string scratch = concat(draft_folder(review), "/", random_id());
       if (const auto found = has_uncommitted_changes(each, repository, with_objects, scratch))
         has_changes = *found;
     }
@@ -85,9 +82,10 @@ void note_worktrees(Review& review, const MountChanges& mount, const SandboxRepo
     review.report.has_other_work = true;
     review.report.remarks.push_back(concat(
         "the worktree ", quote(each.path), has_changes ? " has" : " may have",
-        " uncommitted changes; ", is_lost_in_sleep(each.path) ? "until the sandbox sleeps, " : "",
+        " uncommitted changes; ", each.is_temporary ? "until the sandbox sleeps, " : "",
         "`carrel exec -c ", typed_word(review.call.conversation), " -- git -C ",
         typed_word(each.path), " stash -u` makes them a stash, which `apply --branch` brings"));
+    if (each.is_temporary) review.report.lost_in_sleep.push_back(review.report.remarks.back());
   }
 }
 
@@ -98,7 +96,7 @@ void note_other_work(Review& review, const MountChanges& mount,
   std::vector<Tag> tags = find_new_tags(*repository);
   if (tags.empty() && worktrees_of(review, mount, *repository).empty()) return;
   const git::Repository with_objects = open_with_objects(review, *repository);
-  note_tags(review, mount, *repository, std::move(tags), with_objects.get());
+  note_tags(review, *repository, std::move(tags), with_objects.get());
   note_worktrees(review, mount, *repository, with_objects.get());
 }
 

@@ -5,6 +5,9 @@
 // Reports a sandbox's work that is neither a listed change nor a commit on one of its branches.
 namespace carrel::changes {
 
+// The absolute path of the folder that note_worktrees() must be able to write.
+std::string draft_folder(const Review& review);
+
 // Reports the commits in submodules and nested repositories, which no apply brings.
 void note_inner_commits(Review& review, const MountChanges& mount,
                         const std::optional<SandboxRepository>& repository);

@@ -75,8 +75,7 @@ Result<> keep_own_tags(std::vector<Tag>& tags, const SandboxRepository& reposito
     if (const auto commit =
             make<git::ParsedObject>("", ::git_object_peel, object->get(), GIT_OBJECT_COMMIT)) {
       const git_oid* tagged = ::git_object_id(commit->get());
-      tag.commit = git::format_id(*tagged);
-      if (!own.contains(tag.commit) &&
+      if (!own.contains(git::format_id(*tagged)) &&
           ::git_odb_exists_ext(of_host.get(), tagged, GIT_ODB_LOOKUP_NO_REFRESH) == 0)
         continue;
     }

@@ -9,8 +9,6 @@ struct Tag {
   std::string name;
   // The tag's own object if it is annotated.
   std::string id;
-  // Empty until keep_own_tags() has found it, and if the tag leads to no commit.
-  std::string commit;
 };
 
 // The tags that the sandbox has written and the host lacks. This reads none of its objects.

@@ -22,7 +22,9 @@ class TipFinder {
   TipFinder(const overlays::Overlay& overlay, const std::string& git_folder)
       : overlay_(overlay),
         git_folder_(git_folder),
-        packed_refs_(has_written("packed-refs") ? read("packed-refs") : "") {}
+        packed_refs_(has_written("packed-refs") ? read("packed-refs") : ""),
+        packed_by_host_(overlays::parse_packed_refs(overlay.read_mark(overlays::kPackedRefsMark))) {
+  }
 
   SandboxRefs run(const std::string& head) {
     tips_ = refs_in("refs/heads/");
@@ -68,12 +70,22 @@ class TipFinder {
       add_loose_refs(prefix, child_path(name, inner), refs);
   }
 
+  // Git's packed-refs lists the host's refs too, which the host may have deleted since. Packing a
+  // loose one leaves a whiteout.
+  bool came_from_host(const std::string& name, const std::string& id) const {
+    const auto seen = packed_by_host_.find(name);
+    if (seen != packed_by_host_.end()) return seen->second == id;
+    const std::string path = child_path(git_folder_, name);
+    return name.starts_with("refs/tags/") && overlay_.look_written(path).is_whiteout() &&
+           !overlays::look(overlay_.host(), path).exists();
+  }
+
   // The refs that the sandbox has written, by their names after `prefix`.
   Tips refs_in(const std::string& prefix) const {
     Tips refs;
     for (const std::string& name : written_names(prefix)) add_loose_refs(prefix, name, refs);
     for (const auto& [name, id] : overlays::parse_packed_refs(packed_refs_)) {
-      if (name.starts_with(prefix) && read(name).empty())
+      if (name.starts_with(prefix) && read(name).empty() && !came_from_host(name, id))
         refs.emplace(name.substr(prefix.size()), id);
     }
     return refs;
@@ -92,6 +104,7 @@ class TipFinder {
   const std::string& git_folder_;
   // Empty unless the sandbox has written the file, since the host has all that its own leads to.
   std::string packed_refs_;
+  std::map<std::string, std::string> packed_by_host_;
   Tips tips_;
   // The values of `tips_`.
   std::set<std::string> ids_;

@@ -4,6 +4,7 @@
 
 #include "lib/base/files.h"
 #include "lib/base/text.h"
+#include "model/plan/layout.h"
 #include "model/plan/machine.h"
 #include "overlays/git_files.h"
 #include "programs/content/changes/patch.h"
@@ -100,6 +101,12 @@ Result<bool> has_staged_changes(git_repository* repository, const std::string& h
   return ::git_diff_num_deltas(diff.get()) > 0;
 }
 
+bool is_temporary(const std::string& path) {
+  return std::ranges::any_of(layout::kPassingFolders, [&](std::string_view name) {
+    return is_within(path, concat("/", name));
+  });
+}
+
 bool has_ignored_changes_in(const MountChanges& mount, const std::string& folder) {
   return std::ranges::any_of(mount.differences, [&](const Difference& each) {
     return each.is_listed && each.ignored_part && is_within(each.path, folder) &&
@@ -131,7 +138,8 @@ std::vector<Worktree> find_unlisted_worktrees(const MountChanges& mount,
       files = mount.overlay.written(path_within(path, target));
     }
     if (files.look(".git").is_file())
-      worktrees.push_back({path, "worktrees/" + name, std::move(files)});
+      worktrees.push_back({path, "worktrees/" + name, std::move(files),
+                           !is_within(path, target) && is_temporary(path)});
   }
   return worktrees;
 }

@@ -12,6 +12,8 @@ struct Worktree {
   // Its own folder within the common git folder.
   std::string own_folder;
   overlays::MergedFolder files;
+  // It lies in a folder that does not outlast the sandbox.
+  bool is_temporary = false;
 };
 
 // `root_layers` hold what the sandbox has written outside its mounts.
