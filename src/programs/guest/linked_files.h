@@ -11,10 +11,10 @@ namespace carrel::guest {
 // Names outside the mount are never touched.
 class LinkedFiles {
  public:
-  // Does that for the file that the call is about to change, and then runs `answer`.
+  // Copies up the file that the call is about to change, if it is linked, and then runs `answer`.
   void prepare(const WaitingCall& waiting, std::span<const Zone> zones,
                const std::function<void()>& answer);
-  // Does nothing unless `path` is such a file. Returns 0 or an errno value.
+  // Does nothing unless `path` is a lower file with several names. Returns 0 or an errno value.
   int copy_up(std::span<const Zone> zones, const std::string& path);
   // Call this before each command, which may see folders that the host has moved.
   void forget_names() { searches_.clear(); }

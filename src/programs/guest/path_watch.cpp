@@ -158,7 +158,7 @@ bool PathWatch::answer_set_id(const WaitingCall& waiting) {
   return true;
 }
 
-bool PathWatch::needs_no_look(const WaitingCall& waiting, const PathArgument& first) const {
+bool PathWatch::can_pass_unresolved(const WaitingCall& waiting, const PathArgument& first) const {
   if (first.act == Act::link_to) return false;
   if (first.act != Act::move_away) return needs_ == Watching::renames;
   const std::optional<struct stat> seen =
@@ -172,7 +172,7 @@ void PathWatch::consider(const WaitingCall& waiting) {
   const bool is_rename = call != nullptr && call->first.act == Act::move_away;
   if (is_rename) hard_links_.note_rename(waiting, *call);
   const bool may_clone = is_rename && hard_links_.is_start_of_clone(waiting, call->first);
-  if (call != nullptr && !may_clone && needs_no_look(waiting, call->first))
+  if (call != nullptr && !may_clone && can_pass_unresolved(waiting, call->first))
     return waiting.let_through();
   const auto argument = call != nullptr ? first_argument(waiting, *call) : std::nullopt;
   // The second path matters only if the first exists, so the first must be resolved without the

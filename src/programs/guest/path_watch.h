@@ -35,7 +35,7 @@ class PathWatch {
   // Notifies the daemon if a guarded path exists but has no mount on it yet.
   void check_guards();
   // Whether the call can be let through without resolving its paths.
-  bool needs_no_look(const WaitingCall& waiting, const PathArgument& first) const;
+  bool can_pass_unresolved(const WaitingCall& waiting, const PathArgument& first) const;
   void allow_rename(const WaitingCall& waiting, const PathArgument& to, const Place& place);
   // Returns false unless the call sets a set-id bit, and a mount refuses those.
   bool answer_set_id(const WaitingCall& waiting);

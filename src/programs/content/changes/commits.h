@@ -27,7 +27,7 @@ class SandboxRepository {
   // What the host had checked out when the sandbox got a HEAD of its own, or "".
   std::string pinned_commit() const;
   SandboxRefs refs() const;
-  // The tips among those that the host lacks.
+  // The tips in refs() whose commits the host lacks.
   Tips new_tips() const;
   // Opens the host's repository so that it can read the sandbox's objects too. `folder` is an empty
   // one to link them into, and `path` is its path.

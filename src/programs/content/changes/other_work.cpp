@@ -45,6 +45,27 @@ void note_tags(Review& review, const SandboxRepository& repository, std::vector<
              typed_word(review.call.conversation), "` brings: ", first_names(names)));
 }
 
+// `with_objects` is null if the sandbox's objects cannot be read.
+void note_uncommitted(Review& review, std::span<const Worktree> worktrees,
+                      const SandboxRepository& repository, git_repository* with_objects) {
+  for (const Worktree& each : worktrees) {
+    std::optional<bool> has_changes;
+    if (with_objects != nullptr) {
+      const std::string scratch = concat(draft_folder(review), "/", random_id());
+      if (const auto found = has_uncommitted_changes(each, repository, with_objects, scratch))
+        has_changes = *found;
+    }
+    if (has_changes == false) continue;
+    review.report.has_other_work = true;
+    review.report.remarks.push_back(concat(
+        "the worktree ", quote(each.path), has_changes ? " has" : " may have",
+        " uncommitted changes; ", each.is_temporary ? "until the sandbox sleeps, " : "",
+        "`carrel exec -c ", typed_word(review.call.conversation), " -- git -C ",
+        typed_word(each.path), " stash -u` makes them a stash, which `apply --branch` brings"));
+    if (each.is_temporary) review.report.lost_in_sleep.push_back(review.report.remarks.back());
+  }
+}
+
 }  // namespace
 
 std::string draft_folder(const Review& review) {
@@ -71,22 +92,7 @@ void note_inner_commits(Review& review, const MountChanges& mount,
 
 void note_worktrees(Review& review, const MountChanges& mount, const SandboxRepository& repository,
                     git_repository* with_objects) {
-  for (const Worktree& each : worktrees_of(review, mount, repository)) {
-    std::optional<bool> has_changes;
-    if (with_objects != nullptr) {
-      const std::string scratch = concat(draft_folder(review), "/", random_id());
-      if (const auto found = has_uncommitted_changes(each, repository, with_objects, scratch))
-        has_changes = *found;
-    }
-    if (has_changes == false) continue;
-    review.report.has_other_work = true;
-    review.report.remarks.push_back(concat(
-        "the worktree ", quote(each.path), has_changes ? " has" : " may have",
-        " uncommitted changes; ", each.is_temporary ? "until the sandbox sleeps, " : "",
-        "`carrel exec -c ", typed_word(review.call.conversation), " -- git -C ",
-        typed_word(each.path), " stash -u` makes them a stash, which `apply --branch` brings"));
-    if (each.is_temporary) review.report.lost_in_sleep.push_back(review.report.remarks.back());
-  }
+  note_uncommitted(review, worktrees_of(review, mount, repository), repository, with_objects);
 }
 
 void note_other_work(Review& review, const MountChanges& mount,
@@ -94,10 +100,11 @@ void note_other_work(Review& review, const MountChanges& mount,
   note_inner_commits(review, mount, repository);
   if (!repository) return;
   std::vector<Tag> tags = find_new_tags(*repository);
-  if (tags.empty() && worktrees_of(review, mount, *repository).empty()) return;
+  const std::vector<Worktree> worktrees = worktrees_of(review, mount, *repository);
+  if (tags.empty() && worktrees.empty()) return;
   const git::Repository with_objects = open_with_objects(review, *repository);
   note_tags(review, *repository, std::move(tags), with_objects.get());
-  note_worktrees(review, mount, *repository, with_objects.get());
+  note_uncommitted(review, worktrees, *repository, with_objects.get());
 }
 
 }  // namespace carrel::changes

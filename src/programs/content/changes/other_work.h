@@ -11,10 +11,11 @@ std::string draft_folder(const Review& review);
 // Reports the commits in submodules and nested repositories, which no apply brings.
 void note_inner_commits(Review& review, const MountChanges& mount,
                         const std::optional<SandboxRepository>& repository);
-// `with_objects` is from SandboxRepository::open_with_objects(), and null if that failed.
+// Reports uncommitted changes in the worktrees that no diff shows. `with_objects` is from
+// SandboxRepository::open_with_objects().
 void note_worktrees(Review& review, const MountChanges& mount, const SandboxRepository& repository,
                     git_repository* with_objects);
-// Does both, and reports the tags that the host lacks.
+// Reports those commits and worktrees, and the tags that the host lacks.
 void note_other_work(Review& review, const MountChanges& mount,
                      const std::optional<SandboxRepository>& repository);
 

@@ -11,7 +11,7 @@ using git::make;
 constexpr std::string_view kTags = "refs/tags/";
 constexpr std::string_view kReadTags = "read the sandbox's tags";
 
-// Their names, by their ids.
+// Maps each id to the names of the host's tags that have it.
 std::multimap<std::string, std::string> tags_of_host(const git::Location& location) {
   std::multimap<std::string, std::string> tags;
   const auto add = [](const char* name, git_oid* id, void* found) {
