@@ -69,6 +69,11 @@ asEachUser("hard links in a review mount", (test) => {
     ["a write through a descriptor's path", "exec 3<a; echo more >>/dev/fd/3"],
     ["a truncation", `perl -e 'truncate "a", 2 or die'`],
     ["a change of mode", "chmod 700 d/b"],
+    ["a change of mode through a reader", `perl -e 'open F, "<a"; chmod 0700, *F or die'`],
+    [
+      "a change of time through a reader, and a write",
+      `perl -e 'open F, "<a"; utime 1, 1, *F or die'; echo more >>d/b`,
+    ],
     ["a change of time, and a write", "touch -h d/b; echo more >>a"],
     ["a rename, and a write", "mv a z; echo more >>d/b"],
     ["a rename of their folder, and a write", "mv d m; echo more >>a; echo too >>m/y"],

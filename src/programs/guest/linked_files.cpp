@@ -11,8 +11,8 @@
 #include "lib/base/files.h"
 #include "lib/base/text.h"
 #include "model/plan/machine.h"
-#include "programs/guest/foreign_files.h"
 #include "programs/guest/local_clone.h"
+#include "programs/guest/movable_folder.h"
 #include "programs/guest/spare_name.h"
 
 namespace carrel::guest {
@@ -77,29 +77,43 @@ const Zone* review_mount_at(std::span<const Zone> zones, const std::string& path
   return zone != nullptr && zone->is_overlay && zone->access == Access::writable ? zone : nullptr;
 }
 
-bool is_out_of_room(int error) { return error == ENOSPC || error == EDQUOT; }
+struct ChangedFile {
+  std::string path;
+  off_t size = 0;
+};
+
+// The file that the call is about to change, unless it plainly has no other name.
+std::optional<ChangedFile> find_linked_target(const WaitingCall& waiting) {
+  if (changes_an_open_file(waiting)) {
+    const std::optional<struct stat> seen = stat_descriptor(waiting, 0);
+    if (!seen || !is_linked_file(*seen)) return std::nullopt;
+    return ChangedFile{folder_of(waiting, 0), seen->st_size};
+  }
+  const PathCall* call = find_path_call(waiting.number());
+  const auto first = call != nullptr ? first_argument(waiting, *call) : std::nullopt;
+  if (!first || !changes_the_file_itself(first->act)) return std::nullopt;
+  const std::optional<struct stat> seen = quick_stat(waiting, *first);
+  // Git links only objects, which never change, and fails if one gets another inode number.
+  if ((seen && !is_linked_file(*seen)) || (first->act == Act::link_to && is_git(waiting.thread())))
+    return std::nullopt;
+  const std::optional<Place> place = place_of(waiting, *first, {});
+  if (!place) return std::nullopt;
+  return ChangedFile{place->path, seen ? seen->st_size : 0};
+}
 
 }  // namespace
 
 void LinkedFiles::prepare(const WaitingCall& waiting, std::span<const Zone> zones,
                           const std::function<void()>& answer) {
-  const PathCall* call = find_path_call(waiting.number());
-  if (call == nullptr || std::ranges::none_of(zones, &Zone::is_overlay)) return answer();
-  const auto first = first_argument(waiting, *call);
-  if (!first || !changes_the_file_itself(first->act)) return answer();
-  const std::optional<struct stat> seen = quick_stat(waiting, *first);
-  // Git links only objects, which never change, and fails if one gets another inode number.
-  if ((seen && !is_linked_file(*seen)) || (first->act == Act::link_to && is_git(waiting.thread())))
-    return answer();
-  const std::optional<Place> place = place_of(waiting, *first, {});
-  if (!place || review_mount_at(zones, place->path) == nullptr) return answer();
+  if (std::ranges::none_of(zones, &Zone::is_overlay)) return answer();
+  const std::optional<ChangedFile> file = find_linked_target(waiting);
+  if (!file || review_mount_at(zones, file->path) == nullptr) return answer();
   // After any other failure, the call itself gives the reason.
   const auto copy_and_answer = [&] {
-    const int error = copy_up(zones, place->path);
+    const int error = copy_up(zones, file->path);
     is_out_of_room(error) ? void(waiting.finish(error)) : answer();
   };
-  seen && seen->st_size > kLargestInlineCopy ? waiting.answer_in_child(copy_and_answer)
-                                             : copy_and_answer();
+  file->size > kLargestInlineCopy ? waiting.answer_in_child(copy_and_answer) : copy_and_answer();
 }
 
 int LinkedFiles::copy_up(std::span<const Zone> zones, const std::string& path) {
@@ -112,18 +126,10 @@ int LinkedFiles::copy_up(std::span<const Zone> zones, const std::string& path) {
   if (::fstatat(folder.get(), name.c_str(), &original, AT_SYMLINK_NOFOLLOW) != 0 ||
       !is_linked_file(original))
     return 0;
-  // Setting a time makes the kernel copy the file, unless it is in the upper layer already.
-  const std::array times{original.st_atim, timespec{0, UTIME_OMIT}};
-  if (::utimensat(folder.get(), name.c_str(), times.data(), AT_SYMLINK_NOFOLLOW) != 0) {
-    const int error = errno;
-    if (is_out_of_room(error) || !mount->has_foreign_files ||
-        !replace_with_copy(path_of(folder.get(), name)))
-      return error;
-  }
-  struct stat copy{};
-  if (::fstatat(folder.get(), name.c_str(), &copy, AT_SYMLINK_NOFOLLOW) != 0 ||
-      is_same_file(copy, original))
-    return 0;
+  struct stat copy = original;
+  if (const int error = copy_to_upper(folder.get(), name, copy, mount->has_foreign_files))
+    return error;
+  if (is_same_file(copy, original)) return 0;
   const auto [first, last] = search_for(original, *mount, top).names.equal_range(original.st_ino);
   for (const auto& [number, other] : std::ranges::subrange(first, last)) {
     if (review_mount_at(zones, resolve_against(mount->path, other)) != mount) continue;

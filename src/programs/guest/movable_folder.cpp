@@ -22,15 +22,6 @@ int set_times(int parent, const std::string& name, const struct stat& status) {
   return ::utimensat(parent, name.c_str(), times.data(), AT_SYMLINK_NOFOLLOW) == 0 ? 0 : errno;
 }
 
-// Copies the entry that `status` describes into the upper layer, and describes it as it is there.
-int copy_up(int parent, const std::string& name, struct stat& status) {
-  // Any change of an entry's times makes the kernel copy it.
-  const int error = set_times(parent, name, status);
-  const bool is_refused = error == EOVERFLOW || error == EPERM || error == EACCES;
-  if (error != 0 && !(is_refused && replace_with_copy(path_of(parent, name)))) return error;
-  return ::fstatat(parent, name.c_str(), &status, AT_SYMLINK_NOFOLLOW) == 0 ? 0 : errno;
-}
-
 void copy_attributes(const Fd& from, const Fd& to) {
   std::string names(XATTR_LIST_MAX, '\0');
   names.resize(std::max<ssize_t>(::flistxattr(from.get(), names.data(), names.size()), 0));
@@ -64,7 +55,7 @@ int rebuild(int parent, const std::string& path, const LinkedFileCopier& copy_li
   struct stat status{};
   if (::fstatat(parent, name.c_str(), &status, AT_SYMLINK_NOFOLLOW) != 0) return errno;
   if (copy_linked && S_ISREG(status.st_mode) && status.st_nlink > 1) copy_linked(path);
-  if (const int error = copy_up(parent, name, status)) return error;
+  if (const int error = copy_to_upper(parent, name, status, true)) return error;
   // Overlayfs gives a folder that is in several layers a link count of 1.
   if (!S_ISDIR(status.st_mode) || status.st_nlink != 1) return 0;
   // On btrfs every folder has that count, so only the kernel's refusal is sure.
@@ -87,6 +78,17 @@ int rebuild(int parent, const std::string& path, const LinkedFileCopier& copy_li
 }
 
 }  // namespace
+
+int copy_to_upper(int parent, const std::string& name, struct stat& status, bool may_replace) {
+  // Setting a time makes the kernel copy it. The mtime is left alone, since it may be changing.
+  const std::array times{status.st_atim, timespec{0, UTIME_OMIT}};
+  if (::utimensat(parent, name.c_str(), times.data(), AT_SYMLINK_NOFOLLOW) != 0) {
+    const int error = errno;
+    const bool is_refused = error == EOVERFLOW || error == EPERM || error == EACCES;
+    if (!is_refused || !may_replace || !replace_with_copy(path_of(parent, name))) return error;
+  }
+  return ::fstatat(parent, name.c_str(), &status, AT_SYMLINK_NOFOLLOW) == 0 ? 0 : errno;
+}
 
 int make_movable(const std::string& path, const LinkedFileCopier& copy_linked) {
   const Result<Fd> parent = open_path(parent_of(path), O_PATH | O_DIRECTORY);

@@ -174,4 +174,11 @@ std::optional<struct stat> quick_stat(const WaitingCall& waiting, const PathArgu
   return status;
 }
 
+std::optional<struct stat> stat_descriptor(const WaitingCall& waiting, int index) {
+  struct stat status{};
+  if (::stat(link_to_folder(waiting, number_of_folder(waiting, index)).c_str(), &status) != 0)
+    return std::nullopt;
+  return status;
+}
+
 }  // namespace carrel::guest

@@ -26,5 +26,7 @@ std::optional<Place> place_of(const WaitingCall& waiting, const PathArgument& ar
 // no rule of access depends on it. A missing file has the mode 0. Returns nullopt if it cannot
 // tell.
 std::optional<struct stat> quick_stat(const WaitingCall& waiting, const PathArgument& argument);
+// The status of the file whose descriptor is the argument `index`.
+std::optional<struct stat> stat_descriptor(const WaitingCall& waiting, int index);
 
 }  // namespace carrel::guest

@@ -87,7 +87,7 @@ void PathWatch::allow_rename(const WaitingCall& waiting, const PathArgument& to,
     const int error = make_movable(
         place.path, [this](const std::string& file) { linked_files_.copy_up(zones_, file); });
     // After any other failure the kernel says EXDEV, on which programs fall back on a copy.
-    error == ENOSPC || error == EDQUOT ? void(waiting.finish(error)) : waiting.let_through();
+    is_out_of_room(error) ? void(waiting.finish(error)) : waiting.let_through();
   });
 }
 

@@ -87,11 +87,14 @@ Result<> SyscallMonitor::watch_child(uint32_t call, bool is_command, bool is_roo
       !confinement_.root_namespace() && std::ranges::count(zones, false, &Zone::is_overlay) > 0;
   const bool sees_writes = std::ranges::any_of(zones, &Zone::has_foreign_files) ||
                            (helps_root && (confinement_.setup().mirrors_usr || maps_one_owner));
-  const Watching least = sees_writes                                         ? Watching::writes
-                         : std::ranges::any_of(zones, &Zone::has_hard_links) ? Watching::changes
-                                                                             : Watching::renames;
-  const Fd listener = watch_own_calls(std::max(paths_.needs(), least), is_command && refuses_set_id,
-                                      helps_root && confinement_.root_namespace());
+  const bool has_hard_links = std::ranges::any_of(zones, &Zone::has_hard_links);
+  const Watching least = sees_writes      ? Watching::writes
+                         : has_hard_links ? Watching::changes
+                                          : Watching::renames;
+  const Fd listener = watch_own_calls({.paths = std::max(paths_.needs(), least),
+                                       .watches_set_id = is_command && refuses_set_id,
+                                       .emulates_ids = helps_root && confinement_.root_namespace(),
+                                       .has_hard_links = has_hard_links});
   // A process can have only one seccomp listener, and some container runtimes have already
   // installed it. A sandbox with no path or host rules can do without: its denials only lack the
   // addresses.

@@ -20,6 +20,8 @@ namespace carrel::guest {
 namespace {
 
 constexpr long kFchmodat2 = 452;
+// SECCOMP_FILTER_FLAG_RESTART_BEFORE_RECV, which older headers lack.
+constexpr unsigned long kRestartBeforeReceive = 1UL << 6U;
 
 constexpr auto kPathCalls = std::to_array<PathCall>({
     {.number = SYS_openat, .first = {0, 1}, .open_flags = 2},
@@ -72,6 +74,11 @@ constexpr auto kModeCalls = std::to_array<ModeCall>({
     {SYS_chmod, -1, 0, 1},
 #endif
 });
+
+// Each changes the file that its first argument has open, even if only for reading. So does
+// utimensat with a null path.
+constexpr auto kDescriptorCalls =
+    std::to_array<long>({SYS_fchmod, SYS_fchown, SYS_fsetxattr, SYS_fremovexattr});
 
 constexpr uint32_t kSetId = S_ISUID | S_ISGID;
 
@@ -131,10 +138,14 @@ class Program {
       return Fd(static_cast<int>(::syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER,
                                            SECCOMP_FILTER_FLAG_NEW_LISTENER | flags, &program)));
     };
-    // From Linux 5.19 on, this flag keeps non-fatal signals from interrupting a system call that
-    // the guest has received.
-    Fd listener = with(SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV);
-    return listener || errno != EINVAL ? std::move(listener) : with(0);
+    // Without these flags, a signal can fail a call that would never have waited on the host. The
+    // first, from Linux 5.19, holds signals back once the guest has the call. The second, from
+    // Linux 7.4, restarts a call that was interrupted earlier.
+    constexpr unsigned long kKillable = SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV;
+    for (const unsigned long flags : {kKillable | kRestartBeforeReceive, kKillable}) {
+      if (Fd listener = with(flags); listener || errno != EINVAL) return listener;
+    }
+    return with(0);
   }
 
  private:
@@ -149,7 +160,7 @@ class Program {
     instructions_.at(size_++) = {code, if_true, if_false, value};
   }
 
-  std::array<sock_filter, 288> instructions_{};
+  std::array<sock_filter, 304> instructions_{};
   unsigned short size_ = 0;
 };
 
@@ -197,6 +208,11 @@ bool changes_the_file_itself(Act act) {
          act == Act::move_away || act == Act::link_to;
 }
 
+bool changes_an_open_file(const WaitingCall& waiting) {
+  return std::ranges::count(kDescriptorCalls, waiting.number()) > 0 ||
+         (waiting.number() == SYS_utimensat && waiting.argument(1) == 0);
+}
+
 const ModeCall* find_mode_call(long number) {
   const auto* found = std::ranges::find(kModeCalls, number, &ModeCall::number);
   return found != kModeCalls.end() ? found : nullptr;
@@ -207,7 +223,8 @@ const PathCall* find_path_call(long number) {
   return found != kPathCalls.end() ? found : nullptr;
 }
 
-Fd watch_own_calls(Watching what, bool watches_set_id, bool emulates_ids) {
+Fd watch_own_calls(const WatchedCalls& watched) {
+  const auto [what, watches_set_id, emulates_ids, has_hard_links] = watched;
   Program program;
   if (watches_set_id) watch_set_id(program);
   if (emulates_ids) {
@@ -221,6 +238,10 @@ Fd watch_own_calls(Watching what, bool watches_set_id, bool emulates_ids) {
     program.notify_if(SYS_setrlimit, 0, RLIMIT_RSS, BPF_JGE);
   } else if (what >= Watching::writes) {
     program.notify_of(SYS_fchown);
+  }
+  if (has_hard_links) {
+    for (const long number : kDescriptorCalls) program.notify_of(number);
+    program.notify_of(SYS_utimensat);
   }
   program.notify_if(SYS_clone, 0, CLONE_NEWUSER);
   program.notify_if(SYS_unshare, 0, CLONE_NEWUSER);

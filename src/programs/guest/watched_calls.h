@@ -5,6 +5,7 @@
 
 #include "lib/base/fd.h"
 #include "model/policy/zones.h"
+#include "programs/guest/waiting_call.h"
 
 namespace carrel::guest {
 
@@ -33,6 +34,8 @@ struct PathCall {
 
 const PathCall* find_path_call(long number);
 bool changes_the_file_itself(Act act);
+// Whether the call changes the status of the file whose descriptor is its first argument.
+bool changes_an_open_file(const WaitingCall& waiting);
 
 // A system call that gives an existing file a mode.
 struct ModeCall {
@@ -49,8 +52,15 @@ const ModeCall* find_mode_call(long number);
 // writes that may concern a file that exists.
 enum class Watching : uint8_t { renames, changes, writes, reads_too };
 
+struct WatchedCalls {
+  Watching paths = Watching::renames;
+  bool watches_set_id = false;
+  bool emulates_ids = false;
+  bool has_hard_links = false;
+};
+
 // Installs the filter on the calling process, which must be single-threaded. Returns the listener,
 // or an empty Fd with errno set.
-Fd watch_own_calls(Watching what, bool watches_set_id, bool emulates_ids);
+Fd watch_own_calls(const WatchedCalls& watched);
 
 }  // namespace carrel::guest
