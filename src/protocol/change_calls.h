@@ -25,6 +25,8 @@ struct ChangesCall {
     checkpoint,
     try_undo,
     undo,
+    // Saves the worktrees in /tmp from being emptied with it, once the sandbox has ended.
+    keep_worktrees,
     // Finishes or takes back an `apply` that was cut short.
     recover,
     // Renews the copies of git's index in which hidden files are masked, and the stale copies of
@@ -49,13 +51,11 @@ struct ChangesCall {
   std::string conversation;
   // A readable patch only names a file that is larger than this.
   uint64_t largest_compared = UINT64_MAX;
-  // The sandbox has ended, so what it had in /tmp counts as gone.
-  bool is_asleep = false;
   // The backend fills in these two: the folder that holds the overlays, and the disk's name.
   std::string overlays;
   std::string disk;
   CARREL_FIELDS(action, paths, branch, force, hidden, environment_file, conversation,
-                largest_compared, is_asleep, overlays, disk)
+                largest_compared, overlays, disk)
 
   bool is_carry() const { return action == Action::carry || action == Action::carry_last; }
   bool drops_changes() const {
@@ -77,12 +77,10 @@ struct ChangeReport {
   // The remarks name further work that the host lacks, such as a tag or a worktree's files.
   bool has_other_work = false;
   std::vector<std::string> remarks;
-  // Those of the remarks that name work which would end with the sandbox.
-  std::vector<std::string> lost_in_sleep;
   // A carry has left a git folder alone, because git was at work in it.
   bool is_deferred = false;
   CARREL_FIELDS(changes, left, patch, commit, has_unapplied_files, has_unapplied_commits,
-                has_other_work, remarks, lost_in_sleep, is_deferred)
+                has_other_work, remarks, is_deferred)
 
   bool has_unapplied_work() const {
     return has_unapplied_files || has_unapplied_commits || has_other_work;

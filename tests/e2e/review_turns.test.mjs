@@ -65,6 +65,23 @@ asOrdinaryUser("a turn in a review mount", (test) => {
     assert.equal(unmounted.outcome.changes, null);
   });
 
+  for (const [name, between] of [
+    ["", []],
+    [", after a snapshot", ["snapshot", "create", "c"]],
+  ]) {
+    test(`is undone without losing a worktree in /tmp${name}`, async (install) => {
+      const flags = await prepare(install);
+      await turn(install, flags, "git worktree add -q /tmp/side; echo kept >/tmp/side/a");
+      await turn(install, flags, "rm a");
+      await carrel(install, "sleep", "c");
+      if (between.length > 0) await carrel(install, ...between);
+      await carrel(install, "undo", "c");
+      const script = "git worktree prune; git status -s; git -C /carrel-worktrees/side status -s";
+      assert.equal((await carrel(install, "exec", "-c", "c", "sh", "-c", script)).stdout, " M a\n");
+      assertRefused(await install.run(["rm", "c"]), 1, "unapplied_changes", /carrel-worktrees/);
+    });
+  }
+
   test("of `run` gets a conversation, and ends with the next command", async (install) => {
     const flags = await prepare(install);
     await inRepo(install, "touch old{1..25}");

@@ -2,6 +2,7 @@
 import assert from "node:assert/strict";
 
 import { asEachUser, assertRefused } from "./support/install.mjs";
+import { killDaemon } from "./support/random_changes.mjs";
 import { carrel, inRepo, inSandbox, makeRepository } from "./support/review.mjs";
 
 async function addWorktree(install, place) {
@@ -59,18 +60,42 @@ asEachUser("a review mount's further worktrees", (test) => {
     assert.equal(await inRepo(install, "git stash apply -q w-stash; cat a new"), "kept\nnew\n");
   });
 
-  test("in /tmp stop what would end the sandbox, until they are given up", async (install) => {
+  for (const [name, end] of [
+    ["sleep", (install) => carrel(install, "sleep", "c")],
+    ["an apply", (install) => carrel(install, "apply", "c")],
+    ["a discard of a path", (install) => carrel(install, "discard", "c", "a")],
+    ["the daemon's stop", (install) => carrel(install, "stop")],
+    ["a crash", killDaemon],
+  ]) {
+    test(`in /tmp are kept through ${name}, at a place that the notice names`, async (install) => {
+      await addWorktree(install, "/tmp/work/side");
+      await inSandbox(install, "echo more | tee -a a /tmp/work/other >>/tmp/work/side/a");
+      await end(install);
+      const script = "cd /carrel-worktrees/side; git status -s; git worktree prune -nv; ls /tmp";
+      const { stdout, stderr } = await install.run(["exec", "-c", "c", "--", "sh", "-c", script]);
+      assert.equal(stdout, " M a\n");
+      assert.match(
+        stderr,
+        /'\/tmp\/work\/side' was kept, and is now at '\/carrel-worktrees\/side'/,
+      );
+      assert.doesNotMatch(stderr, /Removing/);
+      assertRefused(await install.run(["rm", "c"]), 1, "unapplied_changes", /carrel-worktrees/);
+      await inSandbox(install, "git worktree remove -f /carrel-worktrees/side");
+    });
+  }
+
+  test("in /tmp are kept apart if they nest or share a name, in a fork too", async (install) => {
     await addWorktree(install, "/tmp/side");
-    await inSandbox(install, "echo more | tee -a a >>/tmp/side/a");
-    for (const command of [
-      ["apply", "c"],
-      ["discard", "c", "a"],
-    ])
-      assertRefused(await install.run(command), 1, "conflict", /stash -u.*`carrel sleep c`/);
-    assert.equal(await inSandbox(install, "tail -qn1 a /tmp/side/a"), "more\nmore\n");
+    const add = (place, text) => `git worktree add -qd ${place}; echo ${text} >${place}/a`;
+    await inSandbox(install, `echo one >/tmp/side/a; ${add("/tmp/side/in/side", "two")}`);
     await carrel(install, "sleep", "c");
-    assert.doesNotMatch((await carrel(install, "apply", "c")).stderr, /worktree/);
-    await carrel(install, "rm", "c");
+    await carrel(install, "fork", "c", "d");
+    await inSandbox(install, add("/tmp/side", "three"));
+    await carrel(install, "sleep", "c");
+    const list = `git worktree list | cut -d' ' -f1 | grep -v /workspace |
+      while read -r w; do git -C $w diff | tail -1; done | sort | xargs`;
+    assert.equal(await inSandbox(install, list), "+one +three +two\n");
+    assert.equal(await inSandbox(install, list, "d"), "+one +two\n");
   });
 
   test("hold nothing back once they are deleted", async (install) => {

@@ -42,8 +42,10 @@ bool OverlayStore::has_nothing_for(const wire::ChangesCall& call) const {
     return overlays::Overlay::is_untouched(concat(folder, "/", name)) ||
            overlays::Overlay::is_of_toolchain(concat(folder, "/", name));
   };
-  const bool only_reads = call.action <= ChangesAction::readable_patch || call.is_carry();
-  return only_reads && call.paths.empty() && std::ranges::all_of(names_in(folder), is_untouched) &&
+  const bool needs_writes = call.action <= ChangesAction::readable_patch || call.is_carry() ||
+                            call.action == ChangesAction::keep_worktrees;
+  return needs_writes && call.paths.empty() &&
+         std::ranges::all_of(names_in(folder), is_untouched) &&
          !exists(concat(folder_, "/", layout::kApplying, "/", call.disk));
 }
 

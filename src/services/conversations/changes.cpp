@@ -2,20 +2,9 @@
 
 #include "lib/base/text.h"
 #include "model/environment/command.h"
-#include "model/text/typed_word.h"
 #include "sandbox/live_changes.h"
 
 namespace carrel {
-namespace {
-
-Result<> check_loses_no_work(const wire::ChangeReport& report, const std::string& id) {
-  if (report.lost_in_sleep.empty()) return {};
-  return fail(Code::conflict, "this would end the sandbox, and lose work in its temporary files",
-              concat("nothing was changed; ", join(report.lost_in_sleep, "; "), "; `carrel sleep ",
-                     typed_word(id), "` gives them up"));
-}
-
-}  // namespace
 
 Task<Result<Changes::Access>> Changes::open(Who who, std::string id,
                                             std::vector<std::string> paths) {
@@ -49,16 +38,9 @@ Task<Result<>> Changes::check_may_apply(Who who, std::string id) {
 Changes::Report Changes::perform(const Access* access, Action action) {
   wire::ChangesCall call = access->call;
   call.action = action;
-  call.is_asleep = !access->lock.entry().is_alive();
   // A conversation without files has no changes, like a disk that does not exist.
   const std::string& disk = access->lock.row()->disk;
   return deps_.disks.on_changes(disk.empty() ? "none" : disk, std::move(call));
-}
-
-Task<Result<>> Changes::check_sleep_loses_no_work(const Access* access) {
-  if (!access->lock.entry().is_alive()) co_return Result<>();
-  const Result<wire::ChangeReport> report = co_await perform(access, Action::list);
-  co_return report ? check_loses_no_work(*report, access->lock.key().id) : Result<>();
 }
 
 Task<Result<>> Changes::tell_model(const Access* access, std::string what) {
@@ -93,7 +75,6 @@ Changes::Report Changes::apply(Who who, std::string id, std::vector<std::string>
   if (access.lock.entry().is_alive()) {
     CARREL_CO_TRY(const wire::ChangeReport trial, co_await perform(&access, Action::try_apply));
     if (trial.changes.empty()) co_return trial;
-    CARREL_CO_CHECK(check_loses_no_work(trial, access.lock.key().id));
     CARREL_CO_CHECK(co_await registry_.put_to_sleep_if_idle(
         &access.lock, "its changes were applied to the user's files"));
   }
@@ -114,7 +95,6 @@ Changes::Report Changes::make_branch(Who who, std::string id, std::string branch
 Changes::Report Changes::discard(Who who, std::string id, std::vector<std::string> paths) {
   CARREL_CO_TRY(const Access access, co_await open(who, std::move(id), std::move(paths)));
   CARREL_CO_CHECK(co_await perform(&access, Action::try_discard));
-  if (!access.call.paths.empty()) CARREL_CO_CHECK(co_await check_sleep_loses_no_work(&access));
   // On a full disk the notices can be stored only once the discard has made room.
   const Result<> stopped =
       co_await registry_.put_to_sleep_if_idle(&access.lock, "its changes were discarded");
@@ -132,7 +112,6 @@ Changes::Report Changes::discard(Who who, std::string id, std::vector<std::strin
 Changes::Report Changes::undo(Who who, std::string id) {
   CARREL_CO_TRY(const Access access, co_await open(who, std::move(id), {}));
   CARREL_CO_CHECK(co_await perform(&access, Action::try_undo));
-  CARREL_CO_CHECK(co_await check_sleep_loses_no_work(&access));
   CARREL_CO_CHECK(co_await registry_.put_to_sleep_if_idle(&access.lock, "a turn was undone"));
   CARREL_CO_CHECK(co_await tell_model(
       &access, "undid one or more of the last turns in the private copy of their files"));

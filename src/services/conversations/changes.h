@@ -33,7 +33,6 @@ class Changes {
   Task<Result<Access>> open(Who who, std::string id, std::vector<std::string> paths);
   Task<Result<>> check_may_apply(Who who, std::string id);
   Report perform(const Access* access, Action action);
-  Task<Result<>> check_sleep_loses_no_work(const Access* access);
   // Stores the notice before the files change, so that a crash cannot hide the loss.
   Task<Result<>> tell_model(const Access* access, std::string what);
   void record(Who who, const Access& access, std::string_view type,

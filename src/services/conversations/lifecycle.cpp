@@ -242,7 +242,6 @@ Task<Result<>> Lifecycle::check_all_is_applied(const ConversationLock* lock) {
     is_here = co_await deps_.placement.fetch_files(lock);
   wire::ChangesCall call = changes_call(wire::ChangesCall::Action::list, boundary);
   call.conversation = lock->key().id;
-  call.is_asleep = !lock->entry().is_alive();
   Result<wire::ChangeReport> report = co_await deps_.disks.on_changes(lock->row()->disk, call);
   if (!is_here) report = std::unexpected(is_here.error());
   if (report && !report->has_unapplied_work()) co_return Result<>();

@@ -176,6 +176,14 @@ Task<Result<>> ConversationRegistry::erase(const ConversationLock* lock) {
   co_return Result<>();
 }
 
+Task<std::string> ConversationRegistry::keep_worktrees(std::string disk) {
+  if (disk.empty() || is_remote_disk(disk)) co_return "";
+  const wire::ChangesCall call{.action = wire::ChangesCall::Action::keep_worktrees};
+  const Result<wire::ChangeReport> report = co_await deps_.disks.on_changes(std::move(disk), call);
+  if (!report) log_error("could not look for worktrees in /tmp: " + report.error().message);
+  co_return report && !report->remarks.empty() ? " " + join(report->remarks, " ") : "";
+}
+
 // The row says `awake` until the notice is stored, so after a crash at any point here the next
 // lock() reports the loss.
 Task<Result<>> ConversationRegistry::put_to_sleep(const ConversationLock* lock, std::string cause) {
@@ -186,7 +194,11 @@ Task<Result<>> ConversationRegistry::put_to_sleep(const ConversationLock* lock, 
   Conversation next = *lock->row();
   next.awake = false;
   if (was_busy) next.last_active_ms = unix_milliseconds();
-  note_loss(next, restarted_because(cause, is_rented_disk(next.disk)));
+  NoticeText notice_text = restarted_because(cause, is_rented_disk(next.disk));
+  const std::string kept = co_await keep_worktrees(next.disk);
+  notice_text.for_user += kept;
+  notice_text.for_model += kept;
+  note_loss(next, notice_text);
   Result<> stored = co_await save(lock, next);
   // On a full disk, trying again at once would keep the daemon busy with nothing else.
   deadlines_.look_by(next.key(), unix_milliseconds() + (stored ? 0 : 10'000));

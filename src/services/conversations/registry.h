@@ -97,6 +97,9 @@ class ConversationRegistry {
   // sandbox.
   void cache_or_drop(const ConversationKey& key, ConversationEntry& entry);
 
+  // Moves git worktrees out of /tmp, and returns the sentences that tell of it.
+  Task<std::string> keep_worktrees(std::string disk);
+
   const ConversationDependencies& deps_;
   BookingIndex& bookings_;
   db::ConversationQueries queries_;

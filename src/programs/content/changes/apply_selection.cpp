@@ -69,7 +69,7 @@ Result<> apply_selection(Review& review) {
         concat("these files are now separate from some of their hard links: ",
                first_names(applied.separated_links)));
   for (const MountChanges& mount : review.mounts) {
-    const auto repository = SandboxRepository::of(mount, review.outside);
+    const auto repository = SandboxRepository::of(mount.overlay, review.outside);
     note_other_work(review, mount, repository);
     if (review.call.action == Action::apply)
       std::ignore = forget_branched_files(mount.overlay, paths_of(review.report.changes, mount));
@@ -88,7 +88,7 @@ Result<> make_branches(Review& review) {
   std::vector<std::string> writable;
   std::vector<Fd> scratches;
   for (const MountChanges& mount : review.mounts) {
-    const auto repository = SandboxRepository::of(mount, review.outside);
+    const auto repository = SandboxRepository::of(mount.overlay, review.outside);
     if (!has_files_or_commits(mount, repository) &&
         (!repository || find_new_tags(*repository).empty()))
       continue;

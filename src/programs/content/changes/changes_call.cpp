@@ -11,6 +11,7 @@
 #include "programs/content/changes/checkpoints.h"
 #include "programs/content/changes/journal.h"
 #include "programs/content/changes/review.h"
+#include "programs/content/changes/temporary_worktrees.h"
 #include "programs/content/changes/upper_layer.h"
 #include "programs/content/file_view.h"
 #include "programs/content/git/mask_index.h"
@@ -44,13 +45,9 @@ Result<> confine_for(const wire::ChangesCall& call, const std::string& journal) 
 
 Result<wire::ChangeReport> renew_copies(const content::Work& work, const std::string& folder) {
   CARREL_CHECK(work.make_draft("git"));
-  for (const std::string& name : names_in(folder)) {
-    const std::string stored = concat(folder, "/", name);
-    if (overlays::Overlay::is_of_toolchain(stored)) continue;
-    Result<overlays::Overlay> overlay = overlays::Overlay::open(stored);
-    if (!overlay) continue;
-    CARREL_CHECK(git::mask_index(*overlay, work.draft("git")));
-    CARREL_CHECK(renew_stale_copies(*overlay));
+  for (overlays::Overlay& overlay : open_overlays(folder)) {
+    CARREL_CHECK(git::mask_index(overlay, work.draft("git")));
+    CARREL_CHECK(renew_stale_copies(overlay));
   }
   return wire::ChangeReport();
 }
@@ -88,7 +85,9 @@ Result<wire::ChangeReport> act(const content::Work& work, const wire::ChangesCal
       break;
     case Action::undo:
       CARREL_CHECK(restore_checkpoint(work, call.overlays));
-      break;
+      [[fallthrough]];
+    case Action::keep_worktrees:
+      return keep_temporary_worktrees(work, call);
     case Action::recover:
       // The journal has been concluded already, as it is before every action.
       break;

@@ -54,14 +54,14 @@ bool SandboxRepository::has_submodule_commits() const {
                                   "modules"));
 }
 
-std::optional<SandboxRepository> SandboxRepository::of(const MountChanges& mount,
+std::optional<SandboxRepository> SandboxRepository::of(const overlays::Overlay& mount,
                                                        std::span<const overlays::Overlay> outside) {
-  const std::string& source = mount.overlay.mount().source;
+  const std::string& source = mount.mount().source;
   const std::optional<git::Location> location = git::repository_around(source);
   if (!location) return std::nullopt;
   SandboxRepository found;
   found.location_ = *location;
-  if (is_within(location->common_folder, source)) found.overlay_ = &mount.overlay;
+  if (is_within(location->common_folder, source)) found.overlay_ = &mount;
   for (const overlays::Overlay& each : outside) {
     if (each.mount().work_tree == source && each.mount().source == location->common_folder)
       found.overlay_ = &each;
@@ -106,8 +106,10 @@ Result<git::Repository> SandboxRepository::open_with_objects(const std::string& 
   return repository;
 }
 
-SandboxRefs SandboxRepository::refs() const {
-  return overlay_ != nullptr ? find_refs(*overlay_, git_folder_, head()) : SandboxRefs();
+const SandboxRefs& SandboxRepository::refs() const {
+  if (!refs_)
+    refs_ = overlay_ != nullptr ? find_refs(*overlay_, git_folder_, head()) : SandboxRefs();
+  return *refs_;
 }
 
 Tips SandboxRepository::new_tips() const {

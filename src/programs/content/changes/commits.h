@@ -13,7 +13,7 @@ class SandboxRepository {
  public:
   // `outside` holds the overlays of git folders that lie outside their sources. Returns nullopt if
   // the source is in no repository.
-  static std::optional<SandboxRepository> of(const MountChanges& mount,
+  static std::optional<SandboxRepository> of(const overlays::Overlay& mount,
                                              std::span<const overlays::Overlay> outside);
 
   const git::Location& location() const { return location_; }
@@ -26,7 +26,7 @@ class SandboxRepository {
   std::string head() const;
   // What the host had checked out when the sandbox got a HEAD of its own, or "".
   std::string pinned_commit() const;
-  SandboxRefs refs() const;
+  const SandboxRefs& refs() const;
   // The tips in refs() whose commits the host lacks.
   Tips new_tips() const;
   // Opens the host's repository so that it can read the sandbox's objects too. `folder` is an empty
@@ -43,6 +43,7 @@ class SandboxRepository {
   git::Location location_;
   const overlays::Overlay* overlay_ = nullptr;
   std::string git_folder_;
+  mutable std::optional<SandboxRefs> refs_;
 };
 
 // Turns a path in the repository into one in the mount, whose source lies at `prefix` there.

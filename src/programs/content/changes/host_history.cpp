@@ -167,7 +167,7 @@ class HistoryComparer {
 }  // namespace
 
 void compare_with_history(MountChanges& mount, std::span<const overlays::Overlay> outside) {
-  const auto sandbox = SandboxRepository::of(mount, outside);
+  const auto sandbox = SandboxRepository::of(mount.overlay, outside);
   if (!sandbox || mount.differences.empty()) return;
   const std::vector<overlays::BranchRecord> branches = read_branch_records(mount.overlay);
   const std::string pinned = sandbox->pinned_commit();

@@ -9,7 +9,7 @@ namespace carrel::changes {
 namespace {
 
 void note_unapplied(Review& review, const MountChanges& mount) {
-  const auto repository = SandboxRepository::of(mount, review.outside);
+  const auto repository = SandboxRepository::of(mount.overlay, review.outside);
   const std::string hash = hash_of_changes(mount);
   const std::string mark = mount.overlay.read_mark(kBranchedMark);
   const auto is_on_branch = [&] {

@@ -1,11 +1,8 @@
 #include "programs/content/changes/other_work.h"
 
-#include <fcntl.h>
-
 #include "lib/base/files.h"
 #include "lib/base/system.h"
 #include "lib/base/text.h"
-#include "model/plan/layout.h"
 #include "model/plan/machine.h"
 #include "model/text/typed_word.h"
 #include "programs/content/changes/tags.h"
@@ -13,16 +10,6 @@
 
 namespace carrel::changes {
 namespace {
-
-std::vector<Worktree> worktrees_of(const Review& review, const MountChanges& mount,
-                                   const SandboxRepository& repository) {
-  const Fd disk = open_path(parent_of(review.call.overlays), O_PATH | O_DIRECTORY).value_or(Fd());
-  const std::vector<Fd> layers = overlays::open_layers(disk.get(), std::string(layout::kRootLayer))
-                                     .value_or(std::vector<Fd>());
-  std::vector<Worktree> worktrees = find_unlisted_worktrees(mount, repository, layers);
-  if (review.call.is_asleep) std::erase_if(worktrees, std::mem_fn(&Worktree::is_temporary));
-  return worktrees;
-}
 
 git::Repository open_with_objects(const Review& review, const SandboxRepository& repository) {
   const std::string name = "objects-" + random_id();
@@ -57,12 +44,11 @@ void note_uncommitted(Review& review, std::span<const Worktree> worktrees,
     }
     if (has_changes == false) continue;
     review.report.has_other_work = true;
-    review.report.remarks.push_back(concat(
-        "the worktree ", quote(each.path), has_changes ? " has" : " may have",
-        " uncommitted changes; ", each.is_temporary ? "until the sandbox sleeps, " : "",
-        "`carrel exec -c ", typed_word(review.call.conversation), " -- git -C ",
-        typed_word(each.path), " stash -u` makes them a stash, which `apply --branch` brings"));
-    if (each.is_temporary) review.report.lost_in_sleep.push_back(review.report.remarks.back());
+    review.report.remarks.push_back(
+        concat("the worktree ", quote(each.path), has_changes ? " has" : " may have",
+               " uncommitted changes; `carrel exec -c ", typed_word(review.call.conversation),
+               " -- git -C ", typed_word(each.path),
+               " stash -u` makes them a stash, which `apply --branch` brings"));
   }
 }
 
@@ -92,7 +78,9 @@ void note_inner_commits(Review& review, const MountChanges& mount,
 
 void note_worktrees(Review& review, const MountChanges& mount, const SandboxRepository& repository,
                     git_repository* with_objects) {
-  note_uncommitted(review, worktrees_of(review, mount, repository), repository, with_objects);
+  note_uncommitted(review,
+                   find_unlisted_worktrees(mount, repository, open_root_layers(review.call)),
+                   repository, with_objects);
 }
 
 void note_other_work(Review& review, const MountChanges& mount,
@@ -100,7 +88,8 @@ void note_other_work(Review& review, const MountChanges& mount,
   note_inner_commits(review, mount, repository);
   if (!repository) return;
   std::vector<Tag> tags = find_new_tags(*repository);
-  const std::vector<Worktree> worktrees = worktrees_of(review, mount, *repository);
+  const std::vector<Worktree> worktrees =
+      find_unlisted_worktrees(mount, *repository, open_root_layers(review.call));
   if (tags.empty() && worktrees.empty()) return;
   const git::Repository with_objects = open_with_objects(review, *repository);
   note_tags(review, *repository, std::move(tags), with_objects.get());

@@ -35,7 +35,7 @@ Result<> open_mounts(Review& review) {
   for (MountChanges& mount : review.mounts) {
     compare_with_history(mount, review.outside);
     const auto read_index = [&] {
-      return SandboxRepository::of(mount, review.outside)
+      return SandboxRepository::of(mount.overlay, review.outside)
           .and_then(&SandboxRepository::written_index);
     };
     CARREL_CHECK(classify(mount, review.call, concat(scratch, "/", mount.overlay.mount().key()),
@@ -47,6 +47,17 @@ Result<> open_mounts(Review& review) {
 }
 
 }  // namespace
+
+std::vector<overlays::Overlay> open_overlays(const std::string& folder) {
+  std::vector<overlays::Overlay> opened;
+  for (const std::string& name : names_in(folder)) {
+    const std::string stored = concat(folder, "/", name);
+    if (overlays::Overlay::is_of_toolchain(stored)) continue;
+    if (Result<overlays::Overlay> overlay = overlays::Overlay::open(stored))
+      opened.push_back(std::move(*overlay));
+  }
+  return opened;
+}
 
 // The user must be able to list and to drop changes that have filled the disk, so small files then
 // go to a folder in memory.

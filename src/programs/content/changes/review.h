@@ -25,6 +25,9 @@ struct Review {
   wire::ChangeReport report;
 };
 
+// Opens the overlays in `folder`, except those of toolchains and those whose source is gone.
+std::vector<overlays::Overlay> open_overlays(const std::string& folder);
+
 // Call this before privileges are dropped, since it may mount a folder for run_review().
 Result<> prepare_scratch();
 

@@ -44,7 +44,7 @@ Result<std::set<std::string>> own_commits(const SandboxRepository& repository,
 }  // namespace
 
 std::vector<Tag> find_new_tags(const SandboxRepository& repository) {
-  const std::map<std::string, std::string> written = repository.refs().tags;
+  const std::map<std::string, std::string>& written = repository.refs().tags;
   if (written.empty()) return {};
   const auto on_host = tags_of_host(repository.location());
   std::vector<Tag> tags;

@@ -101,12 +101,6 @@ Result<bool> has_staged_changes(git_repository* repository, const std::string& h
   return ::git_diff_num_deltas(diff.get()) > 0;
 }
 
-bool is_temporary(const std::string& path) {
-  return std::ranges::any_of(layout::kPassingFolders, [&](std::string_view name) {
-    return is_within(path, concat("/", name));
-  });
-}
-
 bool has_ignored_changes_in(const MountChanges& mount, const std::string& folder) {
   return std::ranges::any_of(mount.differences, [&](const Difference& each) {
     return each.is_listed && each.ignored_part && is_within(each.path, folder) &&
@@ -116,14 +110,11 @@ bool has_ignored_changes_in(const MountChanges& mount, const std::string& folder
 
 }  // namespace
 
-std::vector<Worktree> find_unlisted_worktrees(const MountChanges& mount,
-                                              const SandboxRepository& repository,
-                                              std::span<const Fd> root_layers) {
+std::vector<Worktree> list_added_worktrees(const SandboxRepository& repository) {
   std::vector<Worktree> worktrees;
   const overlays::Overlay* overlay = repository.overlay();
   if (overlay == nullptr) return worktrees;
   const std::string list = child_path(repository.git_folder(), "worktrees");
-  const std::string& target = mount.overlay.mount().target;
   for (const std::string& name :
        overlay->written(list).names().value_or(std::vector<std::string>())) {
     const std::string own = child_path(list, name);
@@ -131,15 +122,29 @@ std::vector<Worktree> find_unlisted_worktrees(const MountChanges& mount,
     const std::string pointer = overlay->read_merged(own + "/gitdir").value_or("");
     const std::string path = parent_of(
         plain_path(resolve_against(concat(overlay->mount().target, "/", own), trim(pointer))));
-    MergedFolder files;
-    if (!is_within(path, target)) {
-      files = MergedFolder(root_layers).enter(path_within(path, "/"));
-    } else if (has_ignored_changes_in(mount, path_within(path, target))) {
-      files = mount.overlay.written(path_within(path, target));
+    worktrees.push_back({path, "worktrees/" + name});
+  }
+  return worktrees;
+}
+
+std::vector<Fd> open_root_layers(const wire::ChangesCall& call) {
+  const Fd disk = open_path(parent_of(call.overlays), O_PATH | O_DIRECTORY).value_or(Fd());
+  return overlays::open_layers(disk.get(), std::string(layout::kRootLayer))
+      .value_or(std::vector<Fd>());
+}
+
+std::vector<Worktree> find_unlisted_worktrees(const MountChanges& mount,
+                                              const SandboxRepository& repository,
+                                              std::span<const Fd> root_layers) {
+  std::vector<Worktree> worktrees;
+  const std::string& target = mount.overlay.mount().target;
+  for (Worktree& each : list_added_worktrees(repository)) {
+    if (!is_within(each.path, target)) {
+      each.files = MergedFolder(root_layers).enter(path_within(each.path, "/"));
+    } else if (has_ignored_changes_in(mount, path_within(each.path, target))) {
+      each.files = mount.overlay.written(path_within(each.path, target));
     }
-    if (files.look(".git").is_file())
-      worktrees.push_back({path, "worktrees/" + name, std::move(files),
-                           !is_within(path, target) && is_temporary(path)});
+    if (each.files.look(".git").is_file()) worktrees.push_back(std::move(each));
   }
   return worktrees;
 }

@@ -12,11 +12,14 @@ struct Worktree {
   // Its own folder within the common git folder.
   std::string own_folder;
   overlays::MergedFolder files;
-  // It lies in a folder that does not outlast the sandbox.
-  bool is_temporary = false;
 };
 
-// `root_layers` hold what the sandbox has written outside its mounts.
+// The worktrees whose place the sandbox has recorded in the repository, without their `files`.
+std::vector<Worktree> list_added_worktrees(const SandboxRepository& repository);
+
+// Opens the layers that hold what the sandbox has written outside its mounts, highest first.
+std::vector<Fd> open_root_layers(const wire::ChangesCall& call);
+
 std::vector<Worktree> find_unlisted_worktrees(const MountChanges& mount,
                                               const SandboxRepository& repository,
                                               std::span<const Fd> root_layers);
