@@ -54,8 +54,10 @@ struct ChangesCall {
   // The backend fills in these two: the folder that holds the overlays, and the disk's name.
   std::string overlays;
   std::string disk;
+  // For keep_worktrees on a copy of a running disk, which lacks /tmp: that disk's folder.
+  std::string copied_from;
   CARREL_FIELDS(action, paths, branch, force, hidden, environment_file, conversation,
-                largest_compared, overlays, disk)
+                largest_compared, overlays, disk, copied_from)
 
   bool is_carry() const { return action == Action::carry || action == Action::carry_last; }
   bool drops_changes() const {

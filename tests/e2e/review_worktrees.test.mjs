@@ -98,6 +98,37 @@ asEachUser("a review mount's further worktrees", (test) => {
     assert.equal(await inSandbox(install, list, "d"), "+one +two\n");
   });
 
+  test("in /tmp are in a fork and a snapshot of a running sandbox", async (install) => {
+    await addWorktree(install, "/tmp/work/side");
+    const inner = "/tmp/work/side/.trees/inner";
+    await inSandbox(
+      install,
+      `git worktree add -qd ${inner}; echo more | tee /tmp/other ${inner}/new >>/tmp/work/side/a`,
+    );
+    await carrel(install, "fork", "c", "d");
+    await carrel(install, "snapshot", "create", "c", "s");
+    await inSandbox(install, "git worktree prune; git -C /tmp/work/side checkout -q a");
+    await carrel(install, "snapshot", "restore", "c", "s");
+    const script = `git worktree prune; ls /tmp; cd /carrel-worktrees
+      git -C side status -s; git -C inner status -s; touch /tmp/new side/new`;
+    for (const id of ["c", "d"]) {
+      const { stdout } = await carrel(install, "exec", "-c", id, "--", "sh", "-ec", script);
+      assert.equal(stdout, " M a\n?? new\n", id);
+      assertRefused(await install.run(["rm", id]), 1, "unapplied_changes", /carrel-worktrees/);
+    }
+  });
+
+  test("are named by an apply with no files to write, and by a discard", async (install) => {
+    await addWorktree(install, "~/side");
+    await inSandbox(install, "cd ~/side; echo one >a; git commit -qam one; echo two >a");
+    const { stderr } = await carrel(install, "apply", "c");
+    assert.match(stderr, /side' has uncommitted changes[^]*commits were not copied/);
+    const discarded = await carrel(install, "discard", "c");
+    assert.match(discarded.stderr, /no longer git worktrees.*'\/home\/user\/side'/);
+    assert.doesNotMatch(discarded.stderr, /stash/);
+    assert.equal(await install.output("cat ~/side/a", "-c", "c"), "two\n");
+  });
+
   test("hold nothing back once they are deleted", async (install) => {
     await addWorktree(install, "~/side");
     await inSandbox(install, "echo more >>~/side/a; rm -r ~/side");

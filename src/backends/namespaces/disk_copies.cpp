@@ -117,13 +117,11 @@ Task<Result<>> Disks::convert(std::string disk, std::optional<uint64_t> limit) {
   const AtExit discard_it([&] { discard_draft(draft); });
   const wire::ChangesCall list;
   CARREL_CO_TRY(const wire::ChangeReport review, co_await on_changes(disk, list));
-  std::vector<std::string> remedies = review.remarks;
-  if (review.has_unapplied_files) remedies.emplace_back("`carrel apply` keeps the changed files");
-  remedies.emplace_back("`carrel discard` gives the changes up");
   if (review.has_unapplied_work())
     co_return fail(Code::unapplied_changes,
                    "limits.disk cannot hold for the changes of an earlier review mount",
-                   join(remedies, "; "));
+                   "remove the limit until you have kept all that `carrel diff` names, or give it "
+                   "up with `carrel discard`");
   CARREL_CO_TRY(std::shared_ptr<Fd> source, co_await open(disk));
   CARREL_CO_CHECK(co_await fill_draft(std::move(source), draft, limit));
   CARREL_CO_CHECK(co_await sync());

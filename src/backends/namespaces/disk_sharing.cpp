@@ -54,6 +54,13 @@ Task<Result<std::string>> Disks::draft_copy(std::string disk, bool is_running) {
   CARREL_CO_CHECK(copied);
   CARREL_CO_CHECK(counted);
   CARREL_CO_CHECK(source_counted);
+  if (is_running) {
+    const wire::ChangesCall keep{.action = wire::ChangesCall::Action::keep_worktrees,
+                                 .copied_from = concat(layout::kDisks, "/", disk)};
+    const OverlayFolders folders{
+        .review = concat(path_within(draft_path(draft), folder_), "/", layout::kReview)};
+    CARREL_CO_CHECK(co_await overlays_.perform(folders, draft, keep));
+  }
   discard_it.dismiss();
   co_return draft;
 }

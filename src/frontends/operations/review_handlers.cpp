@@ -152,7 +152,7 @@ Answered discard_changes(const Call* call) {
   const std::vector<std::string> paths = paths_of(call);
   CARREL_CO_TRY(const wire::ChangeReport report,
                 co_await call->services.changes.discard(call->who, call->conversation(), paths));
-  Answer answer{.text = summary_text("discarded: ", report.changes)};
+  Answer answer{.remarks = report.remarks, .text = summary_text("discarded: ", report.changes)};
   if (report.has_unapplied_commits)
     answer.remarks.emplace_back("the sandbox's new commits were discarded too");
   answer.value = changes_json(report.changes);

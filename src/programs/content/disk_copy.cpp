@@ -35,6 +35,12 @@ bool is_left_out(const std::string& upper, const std::string& path) {
   return upper == layout::kRootLayer && std::ranges::count(layout::kPassingFolders, path) > 0;
 }
 
+Result<> remove_passing_folders(int root_layer) {
+  for (const std::string_view name : layout::kPassingFolders)
+    CARREL_CHECK(remove_tree(path_of(root_layer, name)));
+  return {};
+}
+
 Result<uint64_t> copy_whole(const Work& work, const std::string& upper, std::string_view name,
                             Sha256* hash) {
   CARREL_TRY(const std::vector<Fd> layers, overlays::open_layers(wire::kContentInput, upper));

@@ -7,6 +7,7 @@ namespace carrel::content {
 
 // /tmp and /run are not copied, because they do not survive a sandbox's sleep either.
 bool is_left_out(const std::string& upper, const std::string& path);
+Result<> remove_passing_folders(int root_layer);
 
 // Copies `upper` and its sealed layers into the one folder `name` of the draft.
 Result<uint64_t> copy_whole(const Work& work, const std::string& upper, std::string_view name,

@@ -37,10 +37,7 @@ class UpperSharer {
  private:
   // Nothing is copied: the folder itself becomes a sealed layer of both disks.
   Result<> seal() {
-    for (const std::string_view name : layout::kPassingFolders) {
-      if (is_left_out(upper_, std::string(name)))
-        CARREL_CHECK(remove_tree(path_of(folder_.get(), name)));
-    }
+    if (upper_ == layout::kRootLayer) CARREL_CHECK(remove_passing_folders(folder_.get()));
     CARREL_TRY(const auto names, list_directory(folder_.get()));
     if (names.empty()) return overlays::write_stack(draft_.get(), upper_, stack_);
     CARREL_CHECK(remove_tree(path_of(wire::kContentInput, layout::kLastCopy)));

@@ -191,11 +191,11 @@ Task<Result<>> ConversationRegistry::put_to_sleep(const ConversationLock* lock, 
   if (const auto sandbox = lock->entry().sandbox()) co_await sandbox->stop_services();
   co_await lock->entry().end_sandbox(cause);
   if (lock->row() == nullptr || !lock->row()->awake) co_return Result<>();
+  const std::string kept = co_await keep_worktrees(lock->row()->disk);
   Conversation next = *lock->row();
   next.awake = false;
   if (was_busy) next.last_active_ms = unix_milliseconds();
   NoticeText notice_text = restarted_because(cause, is_rented_disk(next.disk));
-  const std::string kept = co_await keep_worktrees(next.disk);
   notice_text.for_user += kept;
   notice_text.for_model += kept;
   note_loss(next, notice_text);

@@ -40,6 +40,17 @@ bool has_files_or_commits(const MountChanges& mount,
          (repository && (!repository->new_tips().empty() || repository->has_submodule_commits()));
 }
 
+// Reports the work that an apply of files leaves behind, and returns whether commits are part of
+// it.
+bool note_work_left(Review& review, const MountChanges& mount,
+                    const std::optional<SandboxRepository>& repository) {
+  note_other_work(review, mount, repository);
+  if (!repository || repository->new_tips().empty()) return false;
+  review.report.remarks.emplace_back(
+      "the sandbox's commits were not copied; `carrel apply --branch NAME` brings them");
+  return true;
+}
+
 }  // namespace
 
 Result<> apply_selection(Review& review) {
@@ -51,7 +62,11 @@ Result<> apply_selection(Review& review) {
     }
     note_left_git_entries(review, mount);
   }
-  if (review.report.changes.empty()) return {};
+  if (review.report.changes.empty()) {
+    for (const MountChanges& mount : review.mounts)
+      note_work_left(review, mount, SandboxRepository::of(mount.overlay, review.outside));
+    return {};
+  }
   for (MountChanges& mount : review.mounts) {
     if (review.call.action == Action::apply)
       CARREL_CHECK(copy_sealed_layers_up(review.work, mount.overlay));
@@ -70,15 +85,12 @@ Result<> apply_selection(Review& review) {
                first_names(applied.separated_links)));
   for (const MountChanges& mount : review.mounts) {
     const auto repository = SandboxRepository::of(mount.overlay, review.outside);
-    note_other_work(review, mount, repository);
-    if (review.call.action == Action::apply)
-      std::ignore = forget_branched_files(mount.overlay, paths_of(review.report.changes, mount));
-    if (!repository || repository->new_tips().empty() || review.call.action != Action::apply)
-      continue;
-    review.report.remarks.emplace_back(
-        "the sandbox's commits were not copied; `carrel apply --branch NAME` brings them");
-    std::ignore = overlays::write_own_file(mount.overlay.folder(), std::string(kAppliedMark),
-                                           repository->head());
+    const bool has_commits = note_work_left(review, mount, repository);
+    if (review.call.action != Action::apply) continue;
+    std::ignore = forget_branched_files(mount.overlay, paths_of(review.report.changes, mount));
+    if (has_commits)
+      std::ignore = overlays::write_own_file(mount.overlay.folder(), std::string(kAppliedMark),
+                                             repository->head());
   }
   return {};
 }

@@ -4,6 +4,7 @@
 #include "overlays/branch_records.h"
 #include "programs/content/changes/review.h"
 #include "programs/content/changes/upper_layer.h"
+#include "programs/content/changes/worktrees.h"
 
 namespace carrel::changes {
 namespace {
@@ -22,6 +23,27 @@ Result<> discard_path(const Review& review, overlays::Overlay& overlay, const st
              path.empty() ? list_directory(overlays::open_folder(overlay.upper(), "").get())
                           : std::vector{path});
   for (const std::string& each : paths) CARREL_CHECK(drop_entry(overlay, each, true));
+  return {};
+}
+
+// The remarks of a listing offer ways to keep what is about to go, so these replace them.
+Result<> list_what_goes(Review& review) {
+  CARREL_CHECK(list_selection(review));
+  review.report.remarks.clear();
+  const std::vector<Fd> root_layers = open_root_layers(review.call);
+  std::vector<std::string> paths;
+  for (const MountChanges& mount : review.mounts) {
+    const auto repository = SandboxRepository::of(mount.overlay, review.outside);
+    if (!repository) continue;
+    for (const Worktree& each : find_unlisted_worktrees(mount, *repository, root_layers)) {
+      if (!is_within(each.path, mount.overlay.mount().target)) paths.push_back(each.path);
+    }
+  }
+  if (!paths.empty())
+    review.report.remarks.push_back(
+        "these keep their files, but are no longer git worktrees, so `carrel rm` will not ask "
+        "about them: " +
+        first_names(paths));
   return {};
 }
 
@@ -48,7 +70,7 @@ Result<wire::ChangeReport> discard_all(const content::Work& work, const wire::Ch
   wire::ChangesCall listing = call;
   listing.action = Action::list;
   wire::ChangeReport report =
-      run_review(work, listing, "", list_selection).value_or(wire::ChangeReport());
+      run_review(work, listing, "", list_what_goes).value_or(wire::ChangeReport());
   if (call.action == Action::try_discard) return report;
   const std::string doomed = call.overlays + ".discarded";
   CARREL_CHECK(remove_tree(doomed));

@@ -48,7 +48,8 @@ void note_uncommitted(Review& review, std::span<const Worktree> worktrees,
         concat("the worktree ", quote(each.path), has_changes ? " has" : " may have",
                " uncommitted changes; `carrel exec -c ", typed_word(review.call.conversation),
                " -- git -C ", typed_word(each.path),
-               " stash -u` makes them a stash, which `apply --branch` brings"));
+               " stash -u` (after `add -A` in a conflict) makes them a stash, which `apply "
+               "--branch` brings"));
   }
 }
 

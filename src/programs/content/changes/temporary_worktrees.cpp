@@ -5,12 +5,15 @@
 #include <cstdio>
 
 #include "lib/base/files.h"
+#include "lib/base/system.h"
 #include "lib/base/text.h"
 #include "model/plan/layout.h"
 #include "model/plan/machine.h"
 #include "programs/content/changes/review.h"
 #include "programs/content/changes/upper_layer.h"
 #include "programs/content/changes/worktrees.h"
+#include "programs/content/disk_copy.h"
+#include "programs/content/layer_copy.h"
 
 namespace carrel::changes {
 namespace {
@@ -39,6 +42,37 @@ Result<> overwrite(int layer, const std::string& path, std::string_view text) {
   return {};
 }
 
+Result<Fd> make_folders_beneath(int top, const std::string& path) {
+  Fd folder = overlays::open_folder(top, "");
+  for (const std::string_view part : split(path, '/')) {
+    const std::string name(part);
+    ::mkdirat(folder.get(), name.c_str(), 0700);
+    folder = overlays::open_folder(folder.get(), name);
+    if (!folder) return fail_errno("make the folder", path);
+  }
+  return folder;
+}
+
+// Copies the worktrees from the root layer of the disk in `disk` to the same paths in `root`.
+Result<> copy_worktrees(const content::Work& work, std::span<const Worktree> worktrees,
+                        const std::string& disk, int root) {
+  CARREL_TRY(const Fd source,
+             open_path(concat(disk, "/", layout::kRootLayer), O_RDONLY | O_DIRECTORY));
+  for (const Worktree& each : worktrees) {
+    const std::string path = path_within(each.path, "/");
+    // A worktree within another has come with it.
+    if (!overlays::look(source.get(), child_path(path, ".git")).is_file() ||
+        overlays::look(root, path).exists())
+      continue;
+    const std::string draft = "worktree-" + random_id();
+    CARREL_CHECK(content::copy_to_draft(work, MergedFolder({&source, 1}).enter(path), draft, {}));
+    CARREL_TRY(const Fd parent, make_folders_beneath(root, overlays::folder_of(path)));
+    if (::renameat(AT_FDCWD, work.draft(draft).c_str(), parent.get(), name_of(path).c_str()) != 0)
+      return fail_errno("copy", each.path);
+  }
+  return {};
+}
+
 class WorktreeMover {
  public:
   WorktreeMover(const content::Work& work, std::span<const Fd> root_layers,
@@ -46,7 +80,14 @@ class WorktreeMover {
       : work_(work),
         root_layers_(root_layers),
         git_overlay_(git_overlay),
-        git_folder_(std::move(git_folder)) {}
+        git_folder_(std::move(git_folder)) {
+    const MergedFolder folder = kept();
+    for (const std::string& name : folder.names().value_or(std::vector<std::string>())) {
+      const MergedFolder files = folder.enter(name);
+      if (auto link = overlays::read_entry(files.holder_of(".git"), ".git", kLongestLink))
+        moved_earlier_[*link] = name;
+    }
+  }
 
   // Returns the new path, or "" if the worktree's files are gone.
   Result<std::string> keep(const Worktree& worktree) {
@@ -56,7 +97,10 @@ class WorktreeMover {
     const std::string from = path_within(worktree.path, "/");
     const bool is_there = overlays::look(root(), child_path(from, ".git")).is_file();
     // After an undo or a crash, git may have the old place of a worktree that has moved already.
-    CARREL_TRY(const std::string name, is_there ? move(from, link) : find_moved(link));
+    std::string name = moved_earlier_[link];
+    if (is_there) {
+      CARREL_TRY(name, move(from, link));
+    }
     if (name.empty()) return name;
     const std::string path = concat("/", kKeptFolder, "/", name);
     if (git_overlay_.written_layer(own + "/gitdir") != git_overlay_.upper())
@@ -69,7 +113,7 @@ class WorktreeMover {
   int root() const { return root_layers_.front().get(); }
   MergedFolder kept() const { return MergedFolder(root_layers_).enter(kKeptFolder); }
 
-  Result<std::string> move(const std::string& from, const std::string& link) const {
+  Result<std::string> move(const std::string& from, const std::string& link) {
     // A relative link would not lead to the repository from the new place.
     CARREL_CHECK(overwrite(root(), child_path(from, ".git"), link));
     ::mkdirat(root(), kKeptFolder, 0700);
@@ -81,30 +125,28 @@ class WorktreeMover {
       return fail_errno("make the folder", kKeptFolder);
     const MergedFolder taken = kept();
     std::string name = name_of(from);
-    for (int number = 2; taken.look(name).exists(); ++number)
-      name = concat(name_of(from), "-", number);
+    while (taken.look(name).exists()) name = concat(name_of(from), "-", ++last_suffix_);
     const Fd parent = overlays::open_folder(root(), overlays::folder_of(from));
     if (::renameat(parent.get(), name_of(from).c_str(), folder.get(), name.c_str()) != 0)
       return fail_errno("move", from);
     return name;
   }
 
-  Result<std::string> find_moved(const std::string& link) const {
-    const MergedFolder folder = kept();
-    CARREL_TRY(const std::vector<std::string> names, folder.names());
-    for (const std::string& name : names) {
-      const MergedFolder files = folder.enter(name);
-      if (overlays::read_entry(files.holder_of(".git"), ".git", kLongestLink).value_or("") == link)
-        return name;
-    }
-    return std::string();
-  }
-
   const content::Work& work_;
   std::span<const Fd> root_layers_;
   overlays::Overlay& git_overlay_;
   std::string git_folder_;
+  // The names in the kept folder, by the content of their `.git`.
+  std::map<std::string, std::string> moved_earlier_;
+  size_t last_suffix_ = 1;
 };
+
+std::string describe_move(const Worktree& worktree, const Result<std::string>& path) {
+  return concat("The git worktree ", quote(worktree.path),
+                path ? " was kept, and is now at " + quote(*path)
+                     : " could not be kept: " + path.error().message,
+                ".");
+}
 
 }  // namespace
 
@@ -113,25 +155,33 @@ Result<wire::ChangeReport> keep_temporary_worktrees(const content::Work& work,
   wire::ChangeReport report;
   const std::vector<Fd> root_layers = open_root_layers(call);
   if (root_layers.empty()) return report;
+  const int root = root_layers.front().get();
+  const bool is_copy = !call.copied_from.empty();
   std::vector<overlays::Overlay> all = open_overlays(call.overlays);
   for (const overlays::Overlay& mount : all) {
     if (mount.mount().kind == OverlayMount::Kind::review_git) continue;
     const std::optional<SandboxRepository> repository = SandboxRepository::of(mount, all);
-    if (!repository || repository->overlay() == nullptr) continue;
-    std::vector<Worktree> worktrees = list_added_worktrees(*repository);
-    // A worktree within another moves first, while it is still where git has it.
-    std::ranges::sort(worktrees, std::greater(), &Worktree::path);
+    std::vector<Worktree> worktrees =
+        repository ? list_added_worktrees(*repository) : std::vector<Worktree>();
+    std::erase_if(worktrees, std::not_fn(is_temporary));
+    if (worktrees.empty()) continue;
+    std::ranges::sort(worktrees, {}, &Worktree::path);
+    if (is_copy) CARREL_CHECK(copy_worktrees(work, worktrees, call.copied_from, root));
     WorktreeMover mover(work, root_layers, all.at(repository->overlay() - all.data()),
                         repository->git_folder());
+    // A worktree within another moves first, while it is still where git has it.
+    std::ranges::reverse(worktrees);
     for (const Worktree& each : worktrees) {
-      if (!is_temporary(each)) continue;
       const Result<std::string> path = mover.keep(each);
-      if (path && path->empty()) continue;
-      report.remarks.push_back(concat("The git worktree ", quote(each.path),
-                                      path ? " was kept, and is now at " + quote(*path)
-                                           : " could not be kept: " + path.error().message,
-                                      "."));
+      // A copy can fail as a whole, but a sandbox has ended either way.
+      if (is_copy) CARREL_CHECK(path);
+      if (!path || !path->empty()) report.remarks.push_back(describe_move(each, path));
     }
+  }
+  if (is_copy) CARREL_CHECK(content::remove_passing_folders(root));
+  if (report.remarks.size() > kMostNamed) {
+    report.remarks.resize(kMostNamed);
+    report.remarks.emplace_back("For the others, see `git worktree list`.");
   }
   return report;
 }
