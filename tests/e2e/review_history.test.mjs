@@ -82,7 +82,7 @@ asOrdinaryUser("a review mount and the host's history", (test) => {
     const { stdout, stderr } = await carrel(install, "apply", "c", "--branch", "w");
     assert.equal(await inRepo(install, "git diff --name-only main...w"), "lib/l\n");
     assert.match(stdout, /: 1 modified\n +modified lib\/l\n$/);
-    assert.doesNotMatch(stderr, /host's own files/);
+    assert.doesNotMatch(stderr, /uncommitted on the host/);
   });
 
   test("fetched tags are no work, and discard says when it drops commits", async (install) => {
@@ -209,7 +209,7 @@ asOrdinaryUser("a review mount and the host's history", (test) => {
     await inSandbox(install, "echo more >>a; git add -A; git commit -qm all");
     assert.match(
       (await carrel(install, "apply", "c", "--branch", "w")).stderr,
-      /has not committed: 'private'\n/,
+      /uncommitted on the host: 'private'\n/,
     );
   });
 

@@ -129,6 +129,13 @@ asEachUser("a review mount's further worktrees", (test) => {
     assert.equal(await install.output("cat ~/side/a", "-c", "c"), "two\n");
   });
 
+  test("show in ls", async (install) => {
+    await addWorktree(install, "~/side");
+    assert.equal((await install.json("ls"))[0].other_work, false);
+    await inSandbox(install, "echo more >>~/side/a");
+    assert.match((await carrel(install, "ls")).stdout, / 0 and other work /);
+  });
+
   test("hold nothing back once they are deleted", async (install) => {
     await addWorktree(install, "~/side");
     await inSandbox(install, "echo more >>~/side/a; rm -r ~/side");

@@ -46,15 +46,17 @@ Reply report_list(const Caller* caller, const std::vector<ConversationView>* vie
     shown["bytes"] = or_null(more.bytes);
     shown["changes"] = or_null(more.changes);
     shown["commits"] = more.has_commits;
+    shown["other_work"] = more.has_other_work;
     const auto& booking = (*views)[i].stored.booking;
     const bool is_held = booking && booking->state != Booking::State::running;
-    table.push_back(
-        {text_at(&shown, "id"),
-         is_held ? std::string(booking_state_name(*booking)) : text_at(&shown, "state"),
-         text_at(&shown, "environment"), text_at(&shown, "last_active"),
-         more.bytes ? approximate_size(*more.bytes) : "-",
-         more.changes ? concat(*more.changes, more.has_commits ? " and commits" : "") : "-",
-         more.folder.empty() ? "-" : more.folder, prompt.empty() ? "-" : prompt});
+    table.push_back({text_at(&shown, "id"),
+                     is_held ? std::string(booking_state_name(*booking)) : text_at(&shown, "state"),
+                     text_at(&shown, "environment"), text_at(&shown, "last_active"),
+                     more.bytes ? approximate_size(*more.bytes) : "-",
+                     more.changes ? concat(*more.changes, more.has_commits ? " and commits" : "",
+                                           more.has_other_work ? " and other work" : "")
+                                  : "-",
+                     more.folder.empty() ? "-" : more.folder, prompt.empty() ? "-" : prompt});
     list.push_back(std::move(shown));
   }
   Reply reply = report(caller, list, table);

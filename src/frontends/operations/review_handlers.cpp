@@ -117,8 +117,11 @@ Answered make_branch(const Call* call) {
                    "leave out the paths and --force; `carrel discard` drops what you do not want");
   CARREL_CO_TRY(const wire::ChangeReport report, co_await call->services.changes.make_branch(
                                                      call->who, call->conversation(), branch));
-  Answer answer = applied_answer(report, concat("made the branch ", printable(branch), " at ",
-                                                report.commit.substr(0, 10), ": "));
+  const std::string made =
+      concat("made the branch ", printable(branch), " at ", report.commit.substr(0, 10));
+  Answer answer = applied_answer(report, made + ": ");
+  // Its commits may change files that the working tree has already.
+  if (report.changes.empty()) answer.text = made + "\n";
   if (const auto sensitive = first_paths(report.changes, &Change::is_sensitive); !sensitive.empty())
     answer.remarks.push_back(
         "read these before you check the branch out, since the host could run them unasked: " +

@@ -40,6 +40,7 @@ Task<> Overviews::look_into(Who who, const ConversationView* view, Listed* liste
   if (!report) co_return;
   listed->changes = report->has_unapplied_files ? summarize(report->changes, 0).total() : 0;
   listed->has_commits = report->has_unapplied_commits;
+  listed->has_other_work = report->has_other_work;
 }
 
 Task<std::vector<Overviews::Listed>> Overviews::list(Who who,

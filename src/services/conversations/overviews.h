@@ -21,6 +21,7 @@ class Overviews {
     std::optional<uint64_t> bytes;
     std::optional<uint64_t> changes;
     bool has_commits = false;
+    bool has_other_work = false;
   };
   // One for each view. Only the most recently used conversations are looked into.
   Task<std::vector<Listed>> list(Who who, const std::vector<ConversationView>* views);

@@ -209,7 +209,7 @@ class BranchMaker {
     }
     if (!uncommitted.empty())
       report_.remarks.push_back(
-          "the sandbox's commits also hold the host's own files, which it has not committed: " +
+          "the sandbox's commits also hold files that are uncommitted on the host: " +
           first_names(uncommitted));
     return {};
   }

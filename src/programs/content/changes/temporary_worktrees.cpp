@@ -102,7 +102,7 @@ class WorktreeMover {
       CARREL_TRY(name, move(from, link));
     }
     if (name.empty()) return name;
-    const std::string path = concat("/", kKeptFolder, "/", name);
+    std::string path = concat("/", kKeptFolder, "/", name);
     if (git_overlay_.written_layer(own + "/gitdir") != git_overlay_.upper())
       CARREL_CHECK(copy_sealed_layers_up(work_, git_overlay_));
     CARREL_CHECK(overwrite(git_overlay_.upper(), own + "/gitdir", path + "/.git\n"));
