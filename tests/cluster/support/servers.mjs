@@ -17,12 +17,17 @@ const AS_SERVER =
     ? ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
     : ["env"];
 
+const listens = (server) => once(server, "listening").catch(() => false);
+
 /** Below the range from which the kernel picks, so that nothing takes it while its server is down. */
 export async function freePort() {
   for (;;) {
     const port = 12_000 + Math.floor(Math.random() * 18_000);
+    // This name is held until the process ends, so that no test is given the same port meanwhile.
+    const claim = net.createServer().listen(`\0carrel-test-port-${port}`).unref();
+    if (!(await listens(claim))) continue;
     const listener = net.createServer().listen(port, "127.0.0.1");
-    if (await once(listener, "listening").catch(() => false)) {
+    if (await listens(listener)) {
       await once(listener.close(), "close");
       return port;
     }
