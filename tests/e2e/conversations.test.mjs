@@ -50,6 +50,7 @@ asOrdinaryUser("conversations", (test) => {
       last_prompt: null,
       changes: null,
       commits: false,
+      other_work: false,
     });
     assert.match(
       (await install.run(["ls"])).stdout,
